@@ -1,0 +1,39 @@
+//! N-dimensional arrays whose element type is chosen at run time, with NumPy's answers.
+//!
+//! [`Array`] owns shared, copy-on-write storage. [`ArrayView`] and [`ArrayViewMut`] borrow. The math is in
+//! the traits of the `prelude`, behind the default `ops` feature.
+//!
+//! ```
+//! use nd4r_array::Array;
+//!
+//! let a = Array::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3])?;
+//! assert_eq!(a.shape(), [2, 3]);
+//! assert_eq!(a.to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+//! # Ok::<(), nd4r_array::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod array;
+mod error;
+mod view;
+mod view_mut;
+
+#[cfg(feature = "ops")]
+mod eager;
+#[cfg(feature = "ops")]
+pub mod math;
+
+pub use array::Array;
+#[cfg(feature = "ops")]
+pub use eager::{evaluate, evaluate_into};
+pub use error::{Error, Result};
+pub use nd4r_indexing::{Layout, Shape};
+pub use nd4r_types::{DType, Element, Scalar};
+pub use view::ArrayView;
+pub use view_mut::ArrayViewMut;
+
+/// The traits that hold the math vocabulary.
+#[cfg(feature = "ops")]
+pub mod prelude {
+    pub use crate::math::*;
+}

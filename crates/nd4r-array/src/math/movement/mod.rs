@@ -1,0 +1,1 @@
+//! Reshaping, joining and rearranging.

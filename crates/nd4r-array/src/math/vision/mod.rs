@@ -1,0 +1,1 @@
+//! Picture preprocessing and detection.

@@ -1,0 +1,31 @@
+//! What can be wrong with a shape, an axis or an index.
+
+use crate::MAX_RANK;
+
+/// The result of a shape or index computation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A shape, axis or index that makes no sense.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its fields")]
+pub enum Error {
+    #[error("rank {rank} is above the limit of {MAX_RANK}")]
+    RankTooHigh { rank: usize },
+    #[error("shape {shape:?} has more elements than can be addressed")]
+    TooLarge { shape: Vec<usize> },
+    #[error("axis {axis} is out of range for rank {rank}")]
+    AxisOutOfRange { axis: isize, rank: usize },
+    #[error("axis {axis} is given twice")]
+    RepeatedAxis { axis: usize },
+    #[error("{order:?} is not an order of the {rank} axes")]
+    NotAPermutation { order: Vec<usize>, rank: usize },
+    #[error("cannot broadcast {left:?} with {right:?}: sizes {} and {} differ on axis {axis}", sizes.0, sizes.1)]
+    Broadcast { left: Vec<usize>, right: Vec<usize>, axis: isize, sizes: (usize, usize) },
+    #[error("cannot broadcast {from:?} to {to:?}")]
+    BroadcastTo { from: Vec<usize>, to: Vec<usize> },
+    #[error("cannot reshape {from:?} to {to:?}: the element counts differ")]
+    Reshape { from: Vec<usize>, to: Vec<usize> },
+    #[error("strides {strides:?} from offset {offset} do not describe a buffer of shape {shape:?}")]
+    Strides { shape: Vec<usize>, strides: Vec<isize>, offset: usize },
+}

@@ -1,0 +1,1 @@
+//! Loops that compute each element from the same element of their inputs.

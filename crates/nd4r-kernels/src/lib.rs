@@ -1,0 +1,24 @@
+//! Vectorised, threaded loops over slices.
+//!
+//! Each loop is written once, generic over the instruction set, and takes a [`Cpu`] that says which set
+//! and which threads to use. The thread count never changes a bit of a result.
+#![allow(unsafe_code, reason = "inner loops and the thread team need raw pointers")]
+
+pub mod copy;
+pub mod elementwise;
+pub mod gather;
+pub mod gemm;
+pub mod random;
+pub mod reduce;
+pub mod sort;
+pub mod sparse;
+pub mod window;
+
+mod cpu;
+mod simd;
+mod split;
+mod team;
+
+pub use cpu::{Cpu, ThreadError};
+pub use simd::Isa;
+pub use split::{Chunks, Split};

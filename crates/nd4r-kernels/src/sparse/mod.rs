@@ -1,0 +1,1 @@
+//! Products of compressed sparse rows with dense data.

@@ -1,0 +1,3 @@
+//! Matrix products and their epilogues.
+
+pub(crate) fn register(_: &mut crate::Registry) {}

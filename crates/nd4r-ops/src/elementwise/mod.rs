@@ -1,0 +1,3 @@
+//! Element-wise ops: rows of one scalar expression type.
+
+pub(crate) fn register(_: &mut crate::Registry) {}

@@ -1,0 +1,3 @@
+//! Ops that rearrange elements without looking at them.
+
+pub(crate) fn register(_: &mut crate::Registry) {}

@@ -1,0 +1,3 @@
+//! Decompositions, transforms and interpolation.
+
+pub(crate) fn register(_: &mut crate::Registry) {}

@@ -1,0 +1,3 @@
+//! Seeded random tensors.
+
+pub(crate) fn register(_: &mut crate::Registry) {}

@@ -1,0 +1,3 @@
+//! Convolution and pooling.
+
+pub(crate) fn register(_: &mut crate::Registry) {}
