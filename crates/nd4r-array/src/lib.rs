@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod compare;
 mod error;
 mod view;
 mod view_mut;
@@ -24,6 +25,7 @@ mod eager;
 pub mod math;
 
 pub use array::Array;
+pub use compare::{Comparison, Difference, Tolerance, compare};
 #[cfg(feature = "ops")]
 pub use eager::{evaluate, evaluate_into};
 pub use error::{Error, Result};
