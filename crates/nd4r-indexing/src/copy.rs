@@ -16,6 +16,7 @@ macro_rules! by_size {
         }
     };
 }
+pub(crate) use by_size;
 
 /// Fills `target` with the elements of `layout` in row-major order, starting from element `first`.
 /// It is fastest on a [coalesced](Layout::coalesced) layout.

@@ -28,4 +28,8 @@ pub enum Error {
     Reshape { from: Vec<usize>, to: Vec<usize> },
     #[error("strides {strides:?} from offset {offset} do not describe a buffer of shape {shape:?}")]
     Strides { shape: Vec<usize>, strides: Vec<isize>, offset: usize },
+    #[error("index {index} is out of range for axis {axis} of size {size}")]
+    IndexOutOfRange { index: i64, axis: usize, size: usize },
+    #[error("the step on axis {axis} is zero")]
+    ZeroStep { axis: usize },
 }

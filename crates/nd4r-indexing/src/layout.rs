@@ -11,9 +11,9 @@ use crate::{Dims, Error, Result, Runs, Shape, element_count};
 /// Strides may be negative or zero, but no element lies before position 0.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    shape: Shape,
-    strides: Dims<isize>,
-    offset: usize,
+    pub(crate) shape: Shape,
+    pub(crate) strides: Dims<isize>,
+    pub(crate) offset: usize,
 }
 
 impl Clone for Layout {

@@ -15,11 +15,18 @@
 
 pub mod copy;
 mod error;
+mod interval;
 mod layout;
+mod picks;
 mod runs;
 mod shape;
+mod views;
 
 pub use error::{Error, Result};
+pub use interval::{Interval, Positions};
 pub use layout::Layout;
+pub use picks::Picks;
 pub use runs::Runs;
-pub use shape::{Dims, MAX_RANK, Shape, broadcast_shapes, element_count, resolve_axes, resolve_axis};
+pub use shape::{
+    Dims, MAX_RANK, Shape, broadcast_shapes, element_count, resolve_axes, resolve_axis, resolve_index,
+};

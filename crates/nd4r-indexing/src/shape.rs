@@ -44,6 +44,21 @@ pub fn resolve_axis(axis: isize, rank: usize) -> Result<usize> {
     if position < rank { Ok(position) } else { Err(Error::AxisOutOfRange { axis, rank }) }
 }
 
+/// Turns an index that may count from the end into a position along an axis. `axis` is for the error.
+///
+/// ```
+/// assert_eq!(nd4r_indexing::resolve_index(-1, 0, 5), Ok(4));
+/// ```
+#[inline]
+pub fn resolve_index(index: i64, axis: usize, size: usize) -> Result<usize> {
+    let position = if index < 0 { index + size as i64 } else { index };
+    if (position as u64) < size as u64 {
+        Ok(position as usize)
+    } else {
+        Err(Error::IndexOutOfRange { index, axis, size })
+    }
+}
+
 /// Resolves several axes, in the order given. An axis may appear once.
 ///
 /// ```

@@ -10,6 +10,7 @@
 
 mod context;
 mod error;
+mod integers;
 mod op;
 mod registry;
 mod staging;
@@ -30,6 +31,7 @@ pub mod window;
 
 pub use context::Context;
 pub use error::{Error, Result};
+pub use integers::Integers;
 pub use nd4r_kernels::{Chunks, Cpu, Isa, ThreadError};
 pub use op::{Binding, Inferred, Named, Need, Op, Packed, PerOutput, Prepared, arity};
 pub use registry::Registry;

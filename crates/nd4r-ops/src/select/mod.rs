@@ -1,9 +1,11 @@
 //! Ops that pick elements by their positions or values.
 
+mod gather;
 mod nonzero;
 
+pub use gather::Gather;
 pub use nonzero::NonZero;
 
 pub(crate) fn register(registry: &mut crate::Registry) {
-    registry.register::<NonZero>();
+    registry.register::<Gather>().register::<NonZero>();
 }

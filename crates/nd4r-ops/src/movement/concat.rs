@@ -1,0 +1,67 @@
+//! Joins tensors along an axis.
+
+use nd4r_indexing::{Layout, Shape, copy, element_count, resolve_axis};
+use nd4r_types::DType;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::{Binding, Context, Fact, Inferred, Op, PerOutput, Result, Step, ensure, invalid};
+
+/// Joins any number of inputs of one type along an axis. The output's axes nest as the largest input's do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Concat {
+    /// The one axis on which the sizes may differ.
+    pub axis: isize,
+}
+
+impl Op for Concat {
+    fn types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
+        let &first = inputs.first().ok_or_else(|| invalid!("there is nothing to concatenate"))?;
+        match inputs.iter().find(|&&dtype| dtype != first) {
+            Some(other) => Err(invalid!("cannot concatenate {first} with {other}: the types differ")),
+            None => Ok([first].into()),
+        }
+    }
+
+    fn infer(&self, inputs: &[Fact<'_>]) -> Result<Inferred> {
+        let first = inputs[0].shape();
+        let (axis, mut shape) = (resolve_axis(self.axis, first.len())?, Shape::from_slice(first));
+        for next in inputs[1..].iter().map(Fact::shape) {
+            ensure!(
+                next.len() == first.len(),
+                "cannot concatenate {first:?} with {next:?}: the ranks differ"
+            );
+            if let Some(other) = (0..first.len()).find(|&other| other != axis && first[other] != next[other])
+            {
+                return Err(invalid!(
+                    "cannot concatenate {first:?} with {next:?} along axis {axis}: sizes {} and {} differ on axis {other}",
+                    first[other],
+                    next[other]
+                ));
+            }
+            shape[axis] = shape[axis].saturating_add(next[axis]);
+        }
+        element_count(&shape)?;
+        Ok(Inferred::one(&shape))
+    }
+
+    fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], _: &Context) -> Result<Binding> {
+        let axis = resolve_axis(self.axis, shapes[0].len())?;
+        let largest = inputs.iter().rev().max_by_key(|input| input.layout.span().len()).unwrap_or(&inputs[0]);
+        let (order, size) = (largest.layout.order(), largest.dtype.size());
+        let (output, mut end) = (Layout::dense(&shapes[0], &order)?, 0);
+        let mut places = SmallVec::<[Layout; 4]>::new();
+        for input in inputs {
+            let start = end;
+            end += input.shape()[axis];
+            places.push(output.clone().narrow(axis, start..end)?);
+        }
+        let step = Step::new(shapes, move |call| {
+            for (input, place) in call.inputs.iter().zip(&places) {
+                copy::strided(size, input.bytes, input.layout, call.outputs[0], place);
+            }
+            Ok(())
+        });
+        Ok(step?.in_order(0, &order)?.into())
+    }
+}
