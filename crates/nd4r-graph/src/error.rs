@@ -1,0 +1,53 @@
+//! Why a graph cannot be built.
+
+/// The result of building or rewriting a graph.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a graph cannot be built.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An op refuses its inputs.
+    #[error(transparent)]
+    Array(#[from] nd4r_array::Error),
+    /// The structure is wrong.
+    #[error("{0}")]
+    Malformed(String),
+    /// Where another error happened.
+    #[error("{cause}\n  in {place}")]
+    In {
+        /// The node, as in `MatMul "head/proj"`.
+        place: String,
+        /// What went wrong there.
+        cause: Box<Error>,
+    },
+}
+
+impl Error {
+    /// Adds the node that the error happened in.
+    pub fn at(self, label: &str, name: &str) -> Self {
+        Self::In { place: crate::graph::describe(label, name), cause: Box::new(self) }
+    }
+}
+
+impl From<nd4r_ops::Error> for Error {
+    fn from(error: nd4r_ops::Error) -> Self {
+        Self::Array(error.into())
+    }
+}
+
+impl From<nd4r_indexing::Error> for Error {
+    fn from(error: nd4r_indexing::Error) -> Self {
+        Self::Array(error.into())
+    }
+}
+
+/// Returns an [`Error::Malformed`] with the formatted message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err($crate::Error::Malformed(format!($($message)*)));
+        }
+    };
+}
+pub(crate) use require;

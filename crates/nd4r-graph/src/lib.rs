@@ -1,0 +1,37 @@
+//! Tensor graphs with nested regions: their builder, their checks and their rewrites.
+//!
+//! A graph's [`Value`]s have the math vocabulary of arrays, so a function written once can be traced.
+//! The [`Builder`] checks each node as it is added, and so a [`Graph`] is always well formed.
+//!
+//! ```
+//! use nd4r_array::DType;
+//! use nd4r_graph::{Builder, Dim};
+//! use nd4r_ops::select::NonZero;
+//!
+//! let builder = Builder::new();
+//! let x = builder.input("x", DType::F32, [Dim::named("rows"), Dim::from(3)])?;
+//! let found = builder.apply(NonZero, &[&x])?;
+//! let graph = builder.finish([("found", found)])?;
+//! assert_eq!(graph.inputs()[0].to_string(), "x: float32[rows, 3]");
+//! # Ok::<(), nd4r_graph::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod builder;
+mod control;
+mod error;
+mod facts;
+mod graph;
+mod lists;
+mod port;
+mod rewrite;
+mod value;
+
+pub use builder::Builder;
+pub use control::{Cycle, Limits, MAX_NESTING};
+pub use error::{Error, Result};
+pub use facts::{Facts, Known, stand_in};
+pub use graph::{Graph, Kind, Loop, Node, Region, ValueId};
+pub use lists::ListOp;
+pub use port::{Dim, Port, Type};
+pub use value::Value;

@@ -1,0 +1,74 @@
+//! Lets each op pack its constants, and frees the originals as it goes.
+
+use std::collections::HashMap;
+
+use nd4r_array::{Array, Layout};
+use nd4r_ops::{Context, Packed};
+
+use super::Uses;
+use crate::{Facts, Graph, Kind, Node, Result, ValueId};
+
+impl Graph {
+    /// Runs the *prepare* stage of every op. The graph then suits only this context's instruction set.
+    pub fn prepare(&mut self, context: &Context) -> Result<()> {
+        let mut packer =
+            Packer { hints: self.hints(), uses: self.use_counts(), made: HashMap::new(), context };
+        let mut outcome = Ok(());
+        self.for_each_region(|graph, nodes| {
+            for node in nodes {
+                if outcome.is_ok() {
+                    outcome =
+                        packer.prepare(graph, node).map_err(|error| error.at(&node.label(), &node.name));
+                }
+            }
+        });
+        outcome
+    }
+
+    /// The shapes at a batch of one, or else at a size that suits pictures and sequences alike.
+    fn hints(&self) -> Facts {
+        const TYPICAL: usize = 224;
+        Facts::assuming(self, &|axis| Some(if axis == 0 { 1 } else { TYPICAL }))
+    }
+}
+
+struct Packer<'a> {
+    hints: Facts,
+    uses: Uses,
+    /// The packed forms of each constant that several nodes use, so that equal ones are kept once.
+    made: HashMap<ValueId, Vec<ValueId>>,
+    context: &'a Context,
+}
+
+impl Packer<'_> {
+    fn prepare(&mut self, graph: &mut Graph, node: &mut Node) -> Result<()> {
+        let Kind::Op(op) = &mut node.kind else { return Ok(()) };
+        let constants: Vec<_> =
+            node.inputs.iter().map(|&id| graph.constant(id).map(|it| it.as_op_input())).collect();
+        if constants.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let hints: Vec<_> = node.inputs.iter().map(|&id| self.hints.shape(graph, id)).collect();
+        let prepared = match op.prepare(&constants, &hints, self.context) {
+            Ok(Some(prepared)) => prepared,
+            Err(error @ nd4r_ops::Error::Memory(_)) => return Err(error.into()),
+            // Constants that the op refuses are reported when it is bound, if it ever is.
+            Ok(None) | Err(_) => return Ok(()),
+        };
+        *op = prepared.op;
+        for Packed { input, dtype, buffer } in prepared.packed {
+            let layout = Layout::contiguous(&[buffer.len() / dtype.size()])?;
+            let (original, array) = (node.inputs[input], Array::from_storage(buffer, dtype, layout)?);
+            let forms = self.made.entry(original).or_default();
+            let same = |form: &ValueId| {
+                graph.constant(*form).is_some_and(|it| it.dtype() == dtype && it.bytes() == array.bytes())
+            };
+            node.inputs[input] = forms.iter().copied().find(same).unwrap_or_else(|| {
+                forms.push(graph.values.add_constant(array));
+                forms[forms.len() - 1]
+            });
+            self.uses.release(graph, original);
+        }
+        Ok(())
+    }
+}
