@@ -35,6 +35,8 @@ pub enum Error {
     InvalidBool,
     #[error("the shape of this graph value is not known until the program runs")]
     UnknownShape,
+    #[error("invalid sparse matrix: {0}")]
+    Sparse(String),
 }
 
 /// A cause has one variant, whichever layer met it.

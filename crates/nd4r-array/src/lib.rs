@@ -15,7 +15,9 @@
 
 mod array;
 mod compare;
+mod construct;
 mod error;
+mod sparse;
 mod view;
 mod view_mut;
 
@@ -26,11 +28,13 @@ pub mod math;
 
 pub use array::Array;
 pub use compare::{Comparison, Difference, Tolerance, compare};
+pub use construct::Nested;
 #[cfg(feature = "ops")]
 pub use eager::{evaluate, evaluate_into};
 pub use error::{Error, Result};
 pub use nd4r_indexing::{Layout, Shape};
 pub use nd4r_types::{DType, Element, Scalar};
+pub use sparse::Csr;
 pub use view::ArrayView;
 pub use view_mut::ArrayViewMut;
 

@@ -1,3 +1,9 @@
-//! Decompositions, transforms and interpolation.
+//! Sparse products, linear algebra, Fourier transforms and interpolation.
 
-pub(crate) fn register(_: &mut crate::Registry) {}
+mod sparse;
+
+pub use sparse::SparseMatMul;
+
+pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<SparseMatMul>();
+}

@@ -1,1 +1,5 @@
-//! Linear algebra, Fourier transforms and calculus.
+//! Generated tensors, linear algebra, Fourier transforms and calculus.
+
+mod generate;
+
+pub use generate::Fills;

@@ -1,1 +1,0 @@
-//! Products of compressed sparse rows with dense data.
