@@ -31,6 +31,10 @@ pub enum Error {
     NotOneElement(Vec<usize>),
     #[error("the elements are not contiguous in row-major order")]
     NotContiguous,
+    #[error("the view has gaps between its elements, so it can be copied but not borrowed")]
+    Gaps,
+    #[error("the elements may overlap, so they cannot be lent for writing")]
+    Overlapping,
     #[error("a bool array holds a byte other than 0 and 1")]
     InvalidBool,
     #[error("the shape of this graph value is not known until the program runs")]

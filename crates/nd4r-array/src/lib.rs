@@ -17,14 +17,21 @@ mod array;
 mod compare;
 mod construct;
 mod error;
+mod print;
 mod sparse;
 mod view;
 mod view_mut;
 
 #[cfg(feature = "ops")]
 mod eager;
+#[cfg(feature = "ndarray")]
+mod interop;
 #[cfg(feature = "ops")]
 pub mod math;
+#[cfg(feature = "ops")]
+mod random;
+#[cfg(feature = "serde")]
+mod serialize;
 
 pub use array::Array;
 pub use compare::{Comparison, Difference, Tolerance, compare};
@@ -34,6 +41,8 @@ pub use eager::{evaluate, evaluate_into};
 pub use error::{Error, Result};
 pub use nd4r_indexing::{Layout, Shape};
 pub use nd4r_types::{DType, Element, Scalar};
+#[cfg(feature = "ops")]
+pub use random::{Philox, Seed};
 pub use sparse::Csr;
 pub use view::ArrayView;
 pub use view_mut::ArrayViewMut;

@@ -1,6 +1,6 @@
 //! The read-only view, which holds every method that reads an array.
 
-use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use nd4r_indexing::{Layout, copy};
 use nd4r_memory::{Buffer, Storage};
@@ -194,13 +194,6 @@ impl PartialEq<ArrayView<'_>> for ArrayView<'_> {
     }
 }
 
-impl fmt::Debug for ArrayView<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{:?} ", self.dtype, self.shape())?;
-        formatter.debug_list().entries(self.scalars().take(1000)).finish()
-    }
-}
-
 pub(crate) fn exact_layout(shape: &[usize], found: usize) -> Result<Layout> {
     let layout = Layout::contiguous(shape)?;
     match layout.len() {
@@ -224,11 +217,11 @@ pub(crate) fn checked_span(bytes: &[u8], dtype: DType, layout: &Layout) -> Resul
 
 #[inline]
 pub(crate) fn check_slice<T: Element>(found: DType, layout: &Layout) -> Result<()> {
-    if found != T::DTYPE {
-        Err(Error::WrongType { expected: T::DTYPE, found })
-    } else if layout.is_contiguous() {
-        Ok(())
-    } else {
-        Err(Error::NotContiguous)
-    }
+    check_type::<T>(found)?;
+    if layout.is_contiguous() { Ok(()) } else { Err(Error::NotContiguous) }
+}
+
+#[inline]
+pub(crate) fn check_type<T: Element>(found: DType) -> Result<()> {
+    if found == T::DTYPE { Ok(()) } else { Err(Error::WrongType { expected: T::DTYPE, found }) }
 }

@@ -1,3 +1,0 @@
-//! Seeded random tensors.
-
-pub(crate) fn register(_: &mut crate::Registry) {}
