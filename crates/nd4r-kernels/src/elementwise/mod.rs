@@ -1,1 +1,3 @@
-//! Loops that compute each element from the same element of their inputs.
+//! Element-wise loops.
+
+pub mod math;
