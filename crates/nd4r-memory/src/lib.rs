@@ -14,12 +14,16 @@ mod block;
 pub mod budget;
 mod buffer;
 mod cache;
+#[cfg(feature = "map")]
+mod mapping;
 mod report;
 mod storage;
 
 pub use block::ALIGNMENT;
 pub use buffer::Buffer;
 pub use cache::trim;
+#[cfg(feature = "map")]
+pub use mapping::{Mapping, MappingMut};
 pub use report::{ByteCount, available_bytes, peak_resident_bytes};
 pub use storage::{Foreign, Storage};
 
