@@ -10,6 +10,7 @@ pub mod gather;
 pub mod gemm;
 pub mod random;
 pub mod reduce;
+pub mod resample;
 pub mod sort;
 pub mod sparse;
 pub mod window;
