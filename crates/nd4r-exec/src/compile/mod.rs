@@ -1,0 +1,7 @@
+//! Lowers a graph to flat [`Code`](crate::code::Code).
+
+mod control;
+mod liveness;
+mod lower;
+
+pub(crate) use lower::lower;

@@ -1,0 +1,92 @@
+//! A compiled graph.
+
+use std::{fmt, sync::Arc};
+
+use nd4r_graph::{Graph, Port};
+use nd4r_ops::{Context, Cpu};
+
+use crate::{Result, Runner, code::Code, compile};
+
+/// A graph ready to run on inputs of any size. Clones are cheap and share the weights.
+#[derive(Clone)]
+pub struct Program(pub(crate) Arc<Compiled>);
+
+pub(crate) struct Compiled {
+    pub(crate) graph: Graph,
+    pub(crate) code: Code,
+    pub(crate) context: Context,
+    pub(crate) check_finite: bool,
+    pub(crate) output_names: Arc<[String]>,
+}
+
+/// How to compile.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The threads and instruction set to run on. The default is [`Cpu::shared`].
+    pub cpu: Cpu,
+    /// Whether to fold, fuse, hoist and pack. On by default.
+    pub rewrites: bool,
+    /// Whether a run fails at the first node that produces NaN or infinity. Off by default. It turns the
+    /// rewrites off, so that every node keeps its name, and reads each result once more.
+    pub check_finite: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { cpu: Cpu::shared().clone(), rewrites: true, check_finite: false }
+    }
+}
+
+impl Program {
+    /// Compiles with the default [`Options`].
+    pub fn compile(graph: Graph) -> Result<Self> {
+        Self::compile_with(graph, Options::default())
+    }
+
+    /// Rewrites the graph, packs its constants and lowers it to instructions.
+    pub fn compile_with(mut graph: Graph, options: Options) -> Result<Self> {
+        let Options { cpu, rewrites, check_finite } = options;
+        let context = Context::new(cpu);
+        if rewrites && !check_finite {
+            graph.optimize(&context);
+            graph.prepare(&context)?;
+            // Folding leaves its intermediate results in the buffer cache.
+            nd4r_memory::trim();
+        }
+        let code = compile::lower(&graph, !check_finite);
+        let output_names = graph.outputs().iter().map(|port| port.name.clone()).collect();
+        Ok(Self(Arc::new(Compiled { graph, code, context, check_finite, output_names })))
+    }
+
+    /// A runner, for use by one thread at a time. Keep it: its later runs reuse its bindings and memory.
+    pub fn runner(&self) -> Runner {
+        Runner::new(self.clone())
+    }
+
+    /// What a run must be given.
+    pub fn inputs(&self) -> &[Port] {
+        self.0.graph.inputs()
+    }
+
+    /// What a run gives.
+    pub fn outputs(&self) -> &[Port] {
+        self.0.graph.outputs()
+    }
+
+    /// The graph after its rewrites.
+    pub fn graph(&self) -> &Graph {
+        &self.0.graph
+    }
+
+    /// The threads and instruction set that it runs on.
+    pub fn cpu(&self) -> &Cpu {
+        self.0.context.cpu()
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Program");
+        fields.field("inputs", &self.inputs()).field("outputs", &self.outputs()).finish_non_exhaustive()
+    }
+}

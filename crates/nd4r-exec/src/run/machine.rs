@@ -1,0 +1,179 @@
+//! The interpreter: registers, jumps, and the actions between them.
+
+use std::{ops::Range, time::Instant};
+
+use nd4r_array::Layout;
+use nd4r_indexing::{resolve_axis, resolve_index};
+use nd4r_ops::ensure;
+
+use super::{Run, State, store::Location};
+use crate::{
+    Error, Result,
+    code::{Action, Instruction, Opcode, Register, SlotId},
+};
+
+/// The work between two looks at the clock and the cancel flag, in bytes moved: some tens of microseconds.
+const TANK: isize = 1 << 18;
+/// What one cycle of a loop counts for, apart from its steps.
+const CYCLE_WEIGHT: isize = 64;
+
+impl State {
+    pub(super) fn execute(&mut self, run: &mut Run<'_, '_>) -> Result<()> {
+        let code = &run.program.code;
+        let mut next = 0;
+        while let Some(stop) = self.interpret(&code.instructions, &mut next, &mut run.fuel) {
+            if stop.opcode == Opcode::Act {
+                match &code.actions[stop.a as usize] {
+                    (Action::Block(tasks), _) => self.run_block(tasks.clone(), run)?,
+                    (action, site) => self.act(action, run).map_err(|error| self.locate(error, site))?,
+                }
+            } else {
+                if let Some(hook) = &mut run.options.on_cycle {
+                    hook(&self.frames[stop.b as usize]);
+                }
+                run.refuel()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs until the end, an action, or a cycle that uses up the fuel. Returns that instruction.
+    #[inline]
+    fn interpret(
+        &mut self,
+        instructions: &[Instruction],
+        next: &mut usize,
+        fuel: &mut isize,
+    ) -> Option<Instruction> {
+        let (registers, mut position) = (&mut self.registers[..], *next);
+        loop {
+            let instruction = instructions.get(position)?;
+            let Instruction { opcode, to, a, b, c } = *instruction;
+            let (to, a, b, c) = (to as usize, a as usize, b as usize, c as usize);
+            position += 1;
+            match opcode {
+                Opcode::Move => registers[to] = registers[a],
+                Opcode::Jump => position = to,
+                Opcode::JumpUnless if registers[a] == 0 => position = to,
+                Opcode::JumpUnless => {}
+                Opcode::Rewind => {
+                    let frame = &mut self.frames[b];
+                    frame.cycles += 1;
+                    frame.rewind = registers[a] != 0 && frame.cycles < frame.limit;
+                    registers[c] = frame.cycles;
+                    if frame.rewind {
+                        position = to;
+                    }
+                    *fuel -= CYCLE_WEIGHT;
+                    if *fuel < 0 {
+                        *next = position;
+                        return Some(*instruction);
+                    }
+                }
+                Opcode::Act => {
+                    *next = position;
+                    return Some(*instruction);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn run_block(&mut self, mut tasks: Range<usize>, run: &mut Run<'_, '_>) -> Result<()> {
+        while !tasks.is_empty() {
+            let (held, store) = (&mut self.segments[tasks.start], &mut self.store);
+            let current = held.as_ref().is_some_and(|segment| segment.is_current(store, run));
+            let segment = held.get_or_insert_default();
+            let bound = if current { Ok(()) } else { segment.bind(tasks.clone(), store, run) };
+            tasks.start = segment.end;
+            if let Err((task, error)) = bound.and_then(|()| segment.run(store, run)) {
+                return Err(self.locate(error, &run.program.code.tasks[task].site));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn act(&mut self, action: &Action, run: &Run<'_, '_>) -> Result<()> {
+        let store = &mut self.store;
+        match *action {
+            Action::Load { to, from, what } => {
+                let layout = &store.slots[from].layout;
+                ensure!(layout.len() == 1, "{what} must be one number, but has shape {:?}", layout.shape());
+                self.registers[to as usize] = word(store.bytes(from, run.inputs));
+            }
+            Action::Store { to, from } => {
+                let size = store.slots[to].dtype.size();
+                store.claim(to, size)?.copy_from_slice(&self.registers[from as usize].to_le_bytes()[..size]);
+            }
+            Action::Row { to, from, axis, index } => self.view_row(to, from, axis, index)?,
+            Action::Pass { ref moves, frame } => {
+                store.pass(moves, frame.map(|id| &run.program.code.frames[id].locals))
+            }
+            Action::List { op, ref inputs, to, dying } => store.apply_list_op(op, inputs, to, dying, run)?,
+            Action::Enter { frame } => self.enter(frame, run),
+            Action::Stack { frame } => self.stack(frame, run)?,
+            Action::Exit { frame } => self.exit(frame, run)?,
+            Action::Block(_) => unreachable!("blocks locate their own errors"),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn view_row(&mut self, to: SlotId, from: SlotId, axis: isize, index: Register) -> Result<()> {
+        let [row, whole] =
+            self.store.slots.get_disjoint_mut([to, from]).expect("a row has a slot of its own");
+        let axis = resolve_axis(axis, whole.layout.rank())?;
+        let (size, stride) = (whole.layout.shape()[axis], whole.layout.strides()[axis]);
+        let position = resolve_index(self.registers[index as usize] as i64, axis, size)?;
+        let kept = || whole.layout.axes().enumerate().filter(|it| it.0 != axis).map(|it| it.1);
+        if !row.layout.axes().eq(kept()) {
+            let (shape, strides): (Vec<_>, Vec<_>) = kept().unzip();
+            row.set_layout(&Layout::new(&shape, &strides, whole.layout.offset())?.rebased());
+        }
+        let (len, bytes) = (row.layout.span().end, row.dtype.size());
+        let first = whole.layout.offset().wrapping_add_signed(position as isize * stride);
+        let start = whole.at.range.start + if len == 0 { 0 } else { (first - row.layout.offset()) * bytes };
+        row.at = Location { place: whole.at.place, range: start..start + len * bytes };
+        Ok(())
+    }
+
+    #[cold]
+    fn locate(&self, error: Error, site: &str) -> Error {
+        if matches!(error, Error::Cancelled | Error::TimedOut(_)) {
+            return error;
+        }
+        let active = self.frames.iter().rev().filter(|frame| frame.active);
+        let frames = active.map(|frame| (frame.name().to_owned(), frame.cycles)).collect();
+        Error::In { node: site.to_owned(), frames, cause: Box::new(error) }
+    }
+}
+
+impl Run<'_, '_> {
+    #[inline]
+    pub(super) fn spend(&mut self, weight: usize) -> Result<()> {
+        self.fuel = self.fuel.saturating_sub_unsigned(weight);
+        if self.fuel < 0 { self.refuel() } else { Ok(()) }
+    }
+
+    /// With a hook the tank stays empty, so that every cycle stops and a run without one pays nothing.
+    pub(super) fn refuel(&mut self) -> Result<()> {
+        self.fuel = if self.options.on_cycle.is_some() { 0 } else { TANK };
+        match (self.options.cancel, self.deadline, self.options.timeout) {
+            (Some(cancel), ..) if cancel.is_cancelled() => Err(Error::Cancelled),
+            (_, Some(deadline), Some(timeout)) if Instant::now() >= deadline => Err(Error::TimedOut(timeout)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// One element as a register holds it.
+#[inline]
+fn word(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => u64::from_le_bytes(bytes.try_into().expect("registers hold 1, 2, 4 or 8 bytes")),
+    }
+}

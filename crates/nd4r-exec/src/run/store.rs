@@ -1,0 +1,256 @@
+//! The slots of a runner, and the memory that they refer to.
+//!
+//! A slot is a layout and a range of bytes somewhere. Values that live within one segment are in the
+//! workspace. Each other result is written to the cell that its slot owns. Views, branch results and carried
+//! values only refer to those bytes, and so nothing is copied for control flow.
+
+use std::{mem, ops::Range};
+
+use nd4r_array::{Array, ArrayView, DType, Layout, evaluate};
+use nd4r_memory::Buffer;
+use nd4r_ops::{Context, View, movement::Contiguous};
+use smallvec::SmallVec;
+
+use crate::{
+    Datum, Input, Result,
+    code::{Code, Move, SlotId},
+};
+
+pub(super) struct Store {
+    pub(super) slots: Vec<Slot>,
+    pub(super) workspace: Buffer,
+    pub(super) cells: Vec<Buffer>,
+    /// The slot that owns each cell.
+    owners: Vec<SlotId>,
+    /// For each slot: its constant, or what binding computed for it.
+    pub(super) known: Vec<Option<Array>>,
+    /// For each slot: its list or optional.
+    pub(super) data: Vec<Datum>,
+    holders: Vec<SlotId>,
+}
+
+pub(super) struct Slot {
+    pub(super) dtype: DType,
+    is_tensor: bool,
+    /// Rebased.
+    pub(super) layout: Layout,
+    /// Changes whenever the layout or the known value does.
+    pub(super) stamp: u64,
+    pub(super) at: Location,
+    /// The cell that it owns. Carried values trade cells with the slots that computed them.
+    pub(super) cell: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Location {
+    pub(super) place: Place,
+    pub(super) range: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Workspace,
+    Cell(usize),
+    Known(SlotId),
+    Input(usize),
+}
+
+impl Slot {
+    #[inline]
+    pub(super) fn set_layout(&mut self, layout: &Layout) {
+        if self.layout != *layout {
+            self.layout = layout.clone();
+            self.stamp += 1;
+        }
+    }
+
+    #[inline]
+    pub(super) fn view<'a>(&'a self, bytes: &'a [u8]) -> View<'a> {
+        View { dtype: self.dtype, layout: &self.layout, bytes }
+    }
+}
+
+impl Store {
+    pub(super) fn new(code: &Code) -> Self {
+        let count = code.slots.len();
+        let slots = code.slots.iter().enumerate().map(|(cell, info)| Slot {
+            dtype: info.ty.dtype,
+            is_tensor: info.ty.is_tensor(),
+            layout: Layout::scalar(),
+            stamp: 0,
+            at: Location { place: Place::Workspace, range: 0..0 },
+            cell,
+        });
+        let mut store = Self {
+            slots: slots.collect(),
+            workspace: Buffer::default(),
+            cells: (0..count).map(|_| Buffer::default()).collect(),
+            owners: (0..count).collect(),
+            known: vec![None; count],
+            data: vec![Datum::Absent; count],
+            holders: (0..count).filter(|&slot| !code.slots[slot].ty.is_tensor()).collect(),
+        };
+        code.constants.iter().for_each(|(slot, array)| store.set_known(*slot, array.clone()));
+        store
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.cells.iter().chain([&self.workspace]).map(Buffer::capacity).sum()
+    }
+
+    #[inline]
+    pub(super) fn lend_input(&mut self, slot: SlotId, position: usize, view: &ArrayView<'_>) {
+        self.slots[slot].set_layout(view.layout());
+        self.slots[slot].at = Location { place: Place::Input(position), range: 0..view.bytes().len() };
+    }
+
+    pub(super) fn set_known(&mut self, slot: SlotId, array: Array) {
+        let held = &mut self.slots[slot];
+        held.set_layout(array.layout());
+        held.at = Location { place: Place::Known(slot), range: 0..array.bytes().len() };
+        held.stamp += u64::from(self.known[slot].as_ref().is_none_or(|old| old.bytes() != array.bytes()));
+        self.known[slot] = Some(array);
+    }
+
+    /// The bytes of a slot.
+    #[inline]
+    pub(super) fn bytes<'a>(&'a self, slot: SlotId, inputs: &'a [Input<'a>]) -> &'a [u8] {
+        let Location { place, range } = &self.slots[slot].at;
+        &outside_workspace(*place, &self.cells, &self.known, inputs).unwrap_or(&self.workspace)[range.clone()]
+    }
+
+    pub(super) fn view<'a>(&'a self, slot: SlotId, inputs: &'a [Input<'a>]) -> Result<ArrayView<'a>> {
+        let Slot { dtype, layout, .. } = &self.slots[slot];
+        Ok(ArrayView::from_bytes(self.bytes(slot, inputs), *dtype, layout.clone())?)
+    }
+
+    /// Points a slot at `len` bytes of its own cell, which are about to be written.
+    #[inline]
+    pub(super) fn claim(&mut self, slot: SlotId, len: usize) -> nd4r_memory::Result<&mut [u8]> {
+        let number = self.slots[slot].cell;
+        let cell = &mut self.cells[number];
+        if len > cell.capacity() {
+            // A value that has grown once will likely grow again.
+            let spare = if mem::take(cell).is_empty() { 0 } else { len / 4 };
+            *cell = Buffer::recycled(len.saturating_add(spare))?;
+        }
+        cell.resize_for_overwrite(len)?;
+        self.slots[slot].at = Location { place: Place::Cell(number), range: 0..len };
+        Ok(cell)
+    }
+
+    /// Copies a dense array into a slot's own cell.
+    pub(super) fn fill(&mut self, slot: SlotId, array: &ArrayView<'_>) -> Result<()> {
+        self.claim(slot, array.bytes().len())?.copy_from_slice(array.bytes());
+        self.slots[slot].set_layout(array.layout());
+        Ok(())
+    }
+
+    /// Makes each `to` refer to what its `from` does, all at once.
+    ///
+    /// At the end of a cycle, `locals` are the slots that the next cycle writes anew. A carried value takes
+    /// over the cell that it refers to if one of them, or another carried value, owns that.
+    pub(super) fn pass(&mut self, moves: &[Move], locals: Option<&Range<SlotId>>) {
+        let carries = |slot| moves.iter().any(|it| it.to == slot);
+        let crossed = locals.is_some() && moves.iter().any(|it| it.from != it.to && carries(it.from));
+        if crossed {
+            let mut lift = |it: &Move| {
+                (
+                    self.slots[it.from].at.clone(),
+                    self.slots[it.from].layout.clone(),
+                    self.datum(it.from, it.dying),
+                )
+            };
+            for (it, (at, layout, datum)) in
+                moves.iter().zip(moves.iter().map(&mut lift).collect::<SmallVec<[_; 8]>>())
+            {
+                self.slots[it.to].set_layout(&layout);
+                (self.slots[it.to].at, self.data[it.to]) = (at, datum);
+            }
+        } else {
+            for it in moves {
+                match self.slots.get_disjoint_mut([it.to, it.from]) {
+                    Ok([to, from]) if to.is_tensor => {
+                        _ = (to.set_layout(&from.layout), to.at = from.at.clone())
+                    }
+                    Ok(_) => self.data[it.to] = self.datum(it.from, it.dying),
+                    Err(_) => {}
+                }
+            }
+        }
+        let Some(locals) = locals else { return };
+        for it in moves {
+            let Place::Cell(cell) = self.slots[it.to].at.place else { continue };
+            let owner = self.owners[cell];
+            if locals.contains(&owner) || (carries(owner) && self.slots[owner].at.place != Place::Cell(cell))
+            {
+                let old = mem::replace(&mut self.slots[it.to].cell, cell);
+                self.slots[owner].cell = old;
+                self.owners.swap(cell, old);
+            }
+        }
+    }
+
+    pub(super) fn take_outputs(
+        &mut self,
+        code: &Code,
+        inputs: &[Input<'_>],
+        context: &Context,
+    ) -> Result<Vec<Datum>> {
+        let mut outputs = Vec::with_capacity(code.outputs.len());
+        for (position, &slot) in code.outputs.iter().enumerate() {
+            outputs.push(match self.slots[slot].is_tensor {
+                true => {
+                    Datum::Tensor(self.take_tensor(slot, &code.outputs[position + 1..], inputs, context)?)
+                }
+                false => self.data[slot].clone(),
+            });
+        }
+        self.holders.iter().for_each(|&slot| self.data[slot] = Datum::Absent);
+        Ok(outputs)
+    }
+
+    /// Hands the slot's cell over if no later output needs it, and copies otherwise.
+    fn take_tensor(
+        &mut self,
+        slot: SlotId,
+        later: &[SlotId],
+        inputs: &[Input<'_>],
+        context: &Context,
+    ) -> Result<Array> {
+        let Slot { dtype, layout, at, .. } = &self.slots[slot];
+        if let Place::Cell(cell) = at.place
+            && layout.is_contiguous()
+            && at.range.start == 0
+            && self.cells[cell].capacity() <= at.range.end.saturating_mul(2).max(64)
+            && later.iter().all(|&other| self.slots[other].at.place != at.place)
+        {
+            return Ok(Array::from_storage(mem::take(&mut self.cells[cell]), *dtype, layout.clone())?);
+        }
+        self.copy_out(slot, inputs, context)
+    }
+
+    /// A row-major copy of a slot.
+    pub(super) fn copy_out(&self, slot: SlotId, inputs: &[Input<'_>], context: &Context) -> Result<Array> {
+        Ok(evaluate(&Contiguous { always_copy: true }, &[&self.view(slot, inputs)?], context)?.swap_remove(0))
+    }
+}
+
+/// All the bytes of a place, unless it is the workspace.
+#[inline]
+pub(super) fn outside_workspace<'a>(
+    place: Place,
+    cells: &'a [Buffer],
+    known: &'a [Option<Array>],
+    inputs: &'a [Input<'a>],
+) -> Option<&'a [u8]> {
+    match place {
+        Place::Workspace => None,
+        Place::Cell(cell) => Some(&cells[cell]),
+        Place::Known(slot) => known[slot].as_ref().map(|array| array.bytes()),
+        Place::Input(position) => match inputs[position] {
+            Input::Tensor(view) => Some(view.bytes()),
+            Input::List(_) | Input::Absent => None,
+        },
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs a program, and keeps what one run can leave for the next.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::{Error, FrameState, Input, Outputs, Profile, Program, Result, run::State};
+
+/// The bound steps and the memory of one [`Program`]. A new input shape only rebinds.
+///
+/// After an error, a cancellation or a panic in an op, it answers as a new one would.
+pub struct Runner {
+    program: Program,
+    /// Taken for each run, and put back only if that succeeds.
+    state: Option<Box<State>>,
+}
+
+/// What belongs to one run.
+#[derive(Default)]
+pub struct RunOptions<'a> {
+    /// Lets another thread stop the run.
+    pub cancel: Option<&'a Cancel>,
+    /// Stops the run after this long. Like `cancel`, it takes effect between steps.
+    pub timeout: Option<Duration>,
+    /// Called at the end of each cycle of each loop.
+    pub on_cycle: Option<&'a mut dyn FnMut(&FrameState)>,
+    /// Where to add the time of each step and the cycles of each loop.
+    pub profile: Option<&'a mut Profile>,
+}
+
+/// A flag that stops the runs that it is given to. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Makes those runs return [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) was called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Runner {
+    pub(crate) fn new(program: Program) -> Self {
+        Self { program, state: None }
+    }
+
+    /// Runs on named inputs.
+    pub fn run<'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
+    ) -> Result<Outputs> {
+        self.run_with(inputs, RunOptions::default())
+    }
+
+    /// Runs on named inputs, with a time limit, a way to cancel, a hook or a profile.
+    pub fn run_with<'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
+        options: RunOptions<'_>,
+    ) -> Result<Outputs> {
+        let mut ordered: SmallVec<[Input<'a>; 8]> = smallvec![Input::Absent; self.program.inputs().len()];
+        for (turn, (name, input)) in inputs.into_iter().enumerate() {
+            let position = self.position_of(name.as_ref(), turn)?;
+            if !matches!(std::mem::replace(&mut ordered[position], input.into()), Input::Absent) {
+                return Err(Error::Input(format!("input {:?} is given twice", name.as_ref())));
+            }
+        }
+        self.run_in_order(&ordered, options)
+    }
+
+    /// Runs on one input for each of [`Program::inputs`], in that order.
+    pub fn run_in_order(&mut self, inputs: &[Input<'_>], options: RunOptions<'_>) -> Result<Outputs> {
+        let (program, ports) = (&*self.program.0, self.program.inputs());
+        if inputs.len() != ports.len() {
+            return Err(Error::Input(format!("expected {} inputs, found {}", ports.len(), inputs.len())));
+        }
+        inputs.iter().zip(ports).try_for_each(|(input, port)| input.check(port))?;
+        let mut state = self.state.take().unwrap_or_else(|| Box::new(State::new(&program.code)));
+        let values = state.run(program, inputs, options)?;
+        self.state = Some(state);
+        Ok(Outputs { names: program.output_names.clone(), values })
+    }
+
+    /// The bytes that it holds for intermediate values and scratch space.
+    pub fn workspace_bytes(&self) -> usize {
+        self.state.as_ref().map_or(0, |state| state.held_bytes())
+    }
+
+    /// The program that it runs.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// Inputs usually come in order, and so `likely` is tried first.
+    fn position_of(&self, name: &str, likely: usize) -> Result<usize> {
+        let ports = self.program.inputs();
+        if ports.get(likely).is_some_and(|port| port.name == name) {
+            return Ok(likely);
+        }
+        ports.iter().position(|port| port.name == name).ok_or_else(|| {
+            let known: Vec<_> = ports.iter().map(|port| &port.name).collect();
+            Error::Input(format!("no input is named {name:?}; the inputs are {known:?}"))
+        })
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Runner").field("program", &self.program).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for RunOptions<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("RunOptions");
+        fields.field("cancel", &self.cancel).field("timeout", &self.timeout).finish_non_exhaustive()
+    }
+}

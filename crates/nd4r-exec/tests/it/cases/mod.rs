@@ -1,0 +1,3 @@
+//! The table of op cases, by family.
+
+mod stages;
