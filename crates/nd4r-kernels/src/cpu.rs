@@ -3,7 +3,7 @@
 use std::{
     fmt,
     num::NonZero,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
 use crate::{Chunks, Isa, Split, team::Team};
@@ -90,6 +90,26 @@ impl Cpu {
     pub fn for_each<P: Split>(&self, parts: P, task: impl Fn(usize, P::Part) + Sync) {
         // SAFETY: `run` passes each number below the count once.
         self.run(parts.count(), &|number, _| task(number, unsafe { parts.part(number) }));
+    }
+
+    /// Like [`for_each`](Self::for_each), for tasks that can fail. All parts run, and the error is that of the
+    /// earliest part, whichever thread met it.
+    #[inline]
+    pub fn try_for_each<P: Split, E: Send>(
+        &self,
+        parts: P,
+        task: impl Fn(usize, P::Part) -> Result<(), E> + Sync,
+    ) -> Result<(), E> {
+        let earliest = Mutex::new(None);
+        self.for_each(parts, |number, part| {
+            if let Err(error) = task(number, part) {
+                let mut earliest = earliest.lock().unwrap_or_else(PoisonError::into_inner);
+                if earliest.as_ref().is_none_or(|&(other, _)| number < other) {
+                    *earliest = Some((number, error));
+                }
+            }
+        });
+        earliest.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// Like [`for_each`](Self::for_each), and lends each thread its own share of `scratch`.

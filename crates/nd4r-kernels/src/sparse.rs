@@ -3,10 +3,7 @@
 use std::{
     num::Wrapping,
     ops::{Add, Mul, Range},
-    sync::{
-        Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Mutex, PoisonError},
 };
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -64,14 +61,11 @@ pub fn multiply(
             _ => panic!("there is no sparse product of {dtype}"),
         }
     };
-    let (parts, failed) = (balance(cpu, pattern, output, width * dtype.size()), AtomicBool::new(false));
-    cpu.for_each(parts.len(), |part, ()| {
+    let parts = balance(cpu, pattern, output, width * dtype.size());
+    cpu.try_for_each(parts.len(), |part, ()| {
         let (first, output) = &parts[part];
-        if task(*first, &mut output.lock().unwrap_or_else(PoisonError::into_inner)).is_none() {
-            failed.store(true, Relaxed);
-        }
-    });
-    if failed.into_inner() { Err(Malformed) } else { Ok(()) }
+        task(*first, &mut output.lock().unwrap_or_else(PoisonError::into_inner)).ok_or(Malformed)
+    })
 }
 
 const MOST_PARTS: usize = 64;

@@ -11,8 +11,6 @@ mod philox;
 mod sampler;
 mod ziggurat;
 
-use std::sync::{Mutex, PoisonError};
-
 use bytemuck::{cast_slice, cast_slice_mut};
 pub use choice::{categorical, subset, subset_scratch};
 use nd4r_indexing::{Layout, copy};
@@ -58,7 +56,7 @@ pub fn sample(
     };
     let constant = parameters.iter().all(|(bytes, _)| bytes.len() == size_of::<f64>());
     let shared = constant.then(|| sampler_for(&|which| cast_slice(parameters[which].0)[0])).transpose()?;
-    try_runs(cpu, Chunks::new(output, RUN * dtype.size()), |run, output| {
+    cpu.try_for_each(Chunks::new(output, RUN * dtype.size()), |run, output| {
         let (mut stream, mut block) = (Stream::new(cpu.isa(), draw, run), [0.0; RUN]);
         let block = &mut block[..output.len() / dtype.size()];
         if let Some(sampler) = &shared {
@@ -81,22 +79,4 @@ pub fn sample(
         convert(cast_slice(block), output);
         Ok(())
     })
-}
-
-/// Reports the error of the earliest run, whichever thread met it.
-fn try_runs(
-    cpu: &Cpu,
-    runs: Chunks<'_, u8>,
-    task: impl Fn(usize, &mut [u8]) -> Result<(), BadParameters> + Sync,
-) -> Result<(), BadParameters> {
-    let earliest = Mutex::new(None);
-    cpu.for_each(runs, |run, output| {
-        if let Err(error) = task(run, output) {
-            let mut earliest = earliest.lock().unwrap_or_else(PoisonError::into_inner);
-            if earliest.as_ref().is_none_or(|&(other, _)| run < other) {
-                *earliest = Some((run, error));
-            }
-        }
-    });
-    earliest.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), |(_, error)| Err(error))
 }
