@@ -1,3 +1,24 @@
-//! Ops that fold, scan or normalise along axes.
+//! Ops that combine the elements along some axes.
 
-pub(crate) fn register(_: &mut crate::Registry) {}
+mod layer_norm;
+mod reduce;
+mod softmax;
+
+use nd4r_indexing::{Dims, Layout};
+
+pub use layer_norm::LayerNorm;
+pub use nd4r_kernels::reduce::ReduceKind;
+pub use reduce::{ArgReduce, Axes, Reduce};
+pub use softmax::Softmax;
+
+pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<ArgReduce>().register::<LayerNorm>().register::<Reduce>().register::<Softmax>();
+}
+
+/// The order of the layout's axes, with `axis` moved to the end.
+pub(crate) fn order_with_innermost(layout: &Layout, axis: usize) -> Dims<usize> {
+    let mut order = layout.order();
+    order.retain(|other| *other != axis);
+    order.push(axis);
+    order
+}

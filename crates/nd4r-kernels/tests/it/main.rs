@@ -1,0 +1,3 @@
+//! The kernels against naive loops.
+
+mod reduce;
