@@ -53,6 +53,33 @@ impl Philox {
     pub fn new(seed: u64) -> Self {
         Self::seeded_by(seed)
     }
+
+    /// Like [`uniform`](Self::uniform), without the values that are within `gap` of zero once rounded to
+    /// `dtype`. With a gap of `1e-3`, for example, even a `float16` array is safe to divide by.
+    pub fn uniform_away_from_zero(
+        &mut self,
+        low: f64,
+        high: f64,
+        gap: f64,
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<Array> {
+        let mut array = Array::zeros(shape, dtype)?;
+        let (len, mut filled, mut target) = (array.len(), 0, array.view_mut()?);
+        while filled < len {
+            let (draws, before) = (self.uniform(low, high, &[1 << 12], dtype)?, filled);
+            for value in draws.scalars().filter(|value| value.real().abs() > gap).take(len - filled) {
+                value.write(dtype, target.bytes_mut(), filled);
+                filled += 1;
+            }
+            if filled == before {
+                return Err(
+                    invalid!("hardly anything from {low} to {high} is more than {gap} from zero").into()
+                );
+            }
+        }
+        Ok(array)
+    }
 }
 
 macro_rules! distributions {
