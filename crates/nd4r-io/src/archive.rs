@@ -2,11 +2,10 @@
 
 use std::{
     fmt,
-    io::Seek,
     path::{Path, PathBuf},
 };
 
-use nd4r_array::Array;
+use nd4r_array::{Array, Csr};
 use nd4r_indexing::Shape;
 use nd4r_types::DType;
 
@@ -74,14 +73,26 @@ pub struct Description {
 
 pub(crate) struct Contents<'a> {
     pub names: Vec<String>,
+    /// Whether the names are the file's own.
+    pub named: bool,
     pub metadata: Vec<(String, String)>,
     pub members: Box<dyn Members + Send + 'a>,
+}
+
+impl<'a> Contents<'a> {
+    pub(crate) fn one(name: &str, member: impl Members + Send + 'a) -> Self {
+        Self { names: vec![name.to_owned()], named: false, metadata: Vec::new(), members: Box::new(member) }
+    }
 }
 
 /// The arrays of one file, by their places among its names.
 pub(crate) trait Members {
     fn describe(&mut self, index: usize) -> Result<Description>;
     fn read(&mut self, index: usize) -> Result<Array>;
+
+    fn read_sparse(&mut self) -> Result<Option<Csr>> {
+        Ok(None)
+    }
 }
 
 impl<'a> Archive<'a> {
@@ -101,19 +112,12 @@ impl<'a> Archive<'a> {
         let name = path.and_then(Path::file_stem).map_or("array".into(), |stem| stem.to_string_lossy());
         let contents = match format {
             #[cfg(feature = "npy")]
-            Format::Npy => Single {
-                input,
-                describe: |input| crate::npy::describe(input),
-                read: |input| crate::npy::read_from(input),
-            }
-            .named(&name),
+            Format::Npy => Contents::one(&name, crate::npy::Member(input)),
             #[cfg(feature = "npz")]
-            Format::Npz => crate::npz::open(input)?,
+            Format::Npz => crate::npz::open(input, &name)?,
             #[cfg(feature = "safetensors")]
             Format::Safetensors => crate::safetensors::open(input)?,
-            _ if format.is_picture() => {
-                Single { input, describe: picture::describe, read: picture::read }.named(&name)
-            }
+            _ if format.is_picture() => Contents::one(&name, picture::Member(input)),
             _ => return Err(format.left_out()),
         };
         Ok(Self { path: path.map(Path::to_owned), format, contents })
@@ -158,6 +162,11 @@ impl<'a> Archive<'a> {
         self.read_at(0)
     }
 
+    /// Reads SciPy's sparse matrix as such, from any of its formats. `None` if the file holds something else.
+    pub fn read_sparse(&mut self) -> Result<Option<Csr>> {
+        in_file(self.path.as_deref(), || self.contents.members.read_sparse())
+    }
+
     fn read_at(&mut self, index: usize) -> Result<Array> {
         self.with_member(index, |members, index| members.read(index))
     }
@@ -172,7 +181,7 @@ impl<'a> Archive<'a> {
 
     fn with_member<T>(&mut self, index: usize, work: fn(&mut dyn Members, usize) -> Result<T>) -> Result<T> {
         in_file(self.path.as_deref(), || match work(&mut *self.contents.members, index) {
-            Err(error) if self.format.has_members() => Err(error.in_member(&self.contents.names[index])),
+            Err(error) if self.contents.named => Err(error.in_member(&self.contents.names[index])),
             outcome => outcome,
         })
     }
@@ -190,30 +199,5 @@ impl<'a> Archive<'a> {
 impl fmt::Debug for Archive<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Archive({}, {:?})", self.format, self.names())
-    }
-}
-
-/// A file that is one array.
-struct Single<'a> {
-    input: Input<'a>,
-    describe: fn(&mut Input<'_>) -> Result<Description>,
-    read: fn(&mut Input<'_>) -> Result<Array>,
-}
-
-impl<'a> Single<'a> {
-    fn named(self, name: &str) -> Contents<'a> {
-        Contents { names: vec![name.to_owned()], metadata: Vec::new(), members: Box::new(self) }
-    }
-}
-
-impl Members for Single<'_> {
-    fn describe(&mut self, _: usize) -> Result<Description> {
-        self.input.rewind()?;
-        (self.describe)(&mut self.input)
-    }
-
-    fn read(&mut self, _: usize) -> Result<Array> {
-        self.input.rewind()?;
-        (self.read)(&mut self.input)
     }
 }

@@ -87,7 +87,12 @@ pub(crate) fn open(mut input: Input<'_>) -> Result<Contents<'_>> {
     let Header { names, entries, metadata } =
         serde_json::from_slice(&input.read_buffer(len as usize, "the header")?)
             .map_err(|error| fault!(Malformed, "bad safetensors header: {error}"))?;
-    Ok(Contents { names, metadata, members: Box::new(Tensors { input, data_start: 8 + len, entries }) })
+    Ok(Contents {
+        names,
+        named: true,
+        metadata,
+        members: Box::new(Tensors { input, data_start: 8 + len, entries }),
+    })
 }
 
 struct Tensors<'a> {

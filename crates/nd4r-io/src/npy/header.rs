@@ -1,5 +1,7 @@
 //! The header of an NPY file: a signature, a version, a length, and a Python dictionary.
 
+use std::io::Write;
+
 use nd4r_array::ArrayView;
 use nd4r_indexing::{Dims, Layout, Shape};
 use nd4r_types::DType;
@@ -119,8 +121,21 @@ impl Header {
     }
 }
 
+/// Reads a file that holds one short ASCII string, as bytes or as Unicode. `None` if it holds anything else.
+pub(crate) fn read_word(source: &mut dyn Source) -> Result<Option<String>> {
+    let (Fields { descr, shape, .. }, mut bytes) = (read_fields(source)?.1, [0; 64]);
+    source.read_most(&mut bytes)?;
+    let letters = bytes.into_iter().filter(|&byte| byte != 0).map(char::from);
+    Ok((shape.is_empty() && descr.contains(['S', 'U'])).then(|| letters.collect()))
+}
+
+pub(crate) fn write_word(writer: &mut dyn Write, word: &str) -> Result<()> {
+    writer.write_all(&frame(1, &dictionary(&format!("|S{}", word.len()), Order::C, &[]), 2 * ALIGNMENT)?)?;
+    Ok(writer.write_all(word.as_bytes())?)
+}
+
 /// The version and the dictionary, whatever type it names.
-pub(crate) fn read_fields(source: &mut dyn Source) -> Result<(u8, Fields)> {
+fn read_fields(source: &mut dyn Source) -> Result<(u8, Fields)> {
     let mut start = [0; NPY_MAGIC.len() + 2];
     let found = source.read_most(&mut start)?;
     if found == 0 || !NPY_MAGIC.starts_with(&start[..found.min(NPY_MAGIC.len())]) {
@@ -134,7 +149,7 @@ pub(crate) fn read_fields(source: &mut dyn Source) -> Result<(u8, Fields)> {
     Ok((version, Fields::parse(&source.read_buffer(u32::from_le_bytes(len) as usize, "the header")?)?))
 }
 
-pub(crate) fn dictionary(descr: &str, order: Order, shape: &[usize]) -> String {
+fn dictionary(descr: &str, order: Order, shape: &[usize]) -> String {
     let fortran = if order == Order::Fortran { "True" } else { "False" };
     let sizes = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
     let comma = if shape.len() == 1 { "," } else { "" };
@@ -142,7 +157,7 @@ pub(crate) fn dictionary(descr: &str, order: Order, shape: &[usize]) -> String {
 }
 
 /// Puts the signature, version and length before a dictionary, and pads it to `len` bytes in all.
-pub(crate) fn frame(version: u8, dictionary: &str, len: usize) -> Result<Vec<u8>> {
+fn frame(version: u8, dictionary: &str, len: usize) -> Result<Vec<u8>> {
     let width = length_width(version)?;
     let text_len = len - (NPY_MAGIC.len() + 2 + width);
     ensure!(dictionary.len() < text_len, Unsupported, "the header does not fit in {len} bytes");

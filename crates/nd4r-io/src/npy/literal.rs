@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The three entries of the dictionary.
-pub(crate) struct Fields {
+pub(super) struct Fields {
     pub descr: String,
     pub fortran_order: bool,
     pub shape: Shape,

@@ -24,12 +24,13 @@ mod type_string;
 use std::{
     fmt,
     fs::File,
-    io::{Read, Write},
+    io::{Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
 pub use append::append;
 pub use header::{Header, Order};
+pub(crate) use header::{read_word, write_word};
 #[cfg(feature = "map")]
 pub use map::{MappedMut, map, map_mut};
 use nd4r_array::{Array, ArrayView, ArrayViewMut};
@@ -39,6 +40,7 @@ pub use type_string::{parse_type_string, type_string};
 
 use crate::{
     ByteOrder, Description, Result,
+    archive::Members,
     elements::DATA,
     error::{ensure, in_file},
     source::{Input, Source},
@@ -169,6 +171,21 @@ fn write_to(writer: &mut dyn Write, array: &ArrayView<'_>, header: &Header) -> R
     writer.write_all(&header.to_bytes()?)?;
     let in_file_order = array.layout().permute(&header.order.axes(array.rank()))?;
     header.encoding().write(writer, &array.view().with_layout(in_file_order)?)
+}
+
+/// An NPY file, as an archive of one array.
+pub(crate) struct Member<'a>(pub Input<'a>);
+
+impl Members for Member<'_> {
+    fn describe(&mut self, _: usize) -> Result<Description> {
+        self.0.rewind()?;
+        describe(&mut self.0)
+    }
+
+    fn read(&mut self, _: usize) -> Result<Array> {
+        self.0.rewind()?;
+        read_from(&mut self.0)
+    }
 }
 
 pub(crate) fn read_from(source: &mut dyn Source) -> Result<Array> {

@@ -1,11 +1,14 @@
 //! NPZ: a ZIP archive of NPY files. [`Archive`](crate::Archive) reads it, one member at a time.
 
+mod sparse;
+
 use std::{
     io::{self, BufReader, Read, Seek, Write},
     path::Path,
 };
 
 use nd4r_array::{Array, ArrayView};
+pub use sparse::{save_sparse, write_sparse};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
 
 use crate::{
@@ -87,7 +90,8 @@ impl<'a> Writer<'a> {
     }
 }
 
-pub(crate) fn open(input: Input<'_>) -> Result<Contents<'_>> {
+/// A sparse matrix is one member, called `matrix_name`.
+pub(crate) fn open<'a>(input: Input<'a>, matrix_name: &str) -> Result<Contents<'a>> {
     let zip = ZipArchive::new(BufReader::new(input)).map_err(explain)?;
     let (mut names, mut entries) = (Vec::new(), Vec::new());
     for index in 0..zip.len() {
@@ -97,16 +101,25 @@ pub(crate) fn open(input: Input<'_>) -> Result<Contents<'_>> {
             entries.push(index);
         }
     }
-    Ok(Contents { names, metadata: Vec::new(), members: Box::new(Npz { zip, entries }) })
+    let mut npz = Npz { zip, names: names.clone(), entries };
+    Ok(match sparse::detect(&mut npz) {
+        Some(format) => Contents::one(matrix_name, sparse::Sparse { npz, format }),
+        None => Contents { names, named: true, metadata: Vec::new(), members: Box::new(npz) },
+    })
 }
 
 struct Npz<'a> {
     zip: ZipArchive<BufReader<Input<'a>>>,
+    names: Vec<String>,
     /// Where each member is in the archive, which may list folders too.
     entries: Vec<usize>,
 }
 
 impl Npz<'_> {
+    fn find(&self, name: &str) -> Option<usize> {
+        self.names.iter().rposition(|known| known == name)
+    }
+
     fn with_member<T>(&mut self, index: usize, read: impl FnOnce(&mut dyn Source) -> Result<T>) -> Result<T> {
         let member = self.zip.by_index(self.entries[index]).map_err(explain)?;
         let size = member.size();

@@ -22,6 +22,7 @@ use nd4r_types::DType;
 
 use crate::{
     Cause, Description, Format, Result,
+    archive::Members,
     error::{ensure, fault},
     source::Input,
 };
@@ -116,31 +117,36 @@ fn open(bytes: &[u8]) -> Result<Box<dyn Decoder + '_>> {
     }
 }
 
-pub(crate) fn read(input: &mut Input<'_>) -> Result<Array> {
-    let bytes = input.start(usize::MAX)?;
-    let decoder = open(bytes.as_ref())?;
-    let (dtype, layout) = (decoder.header().dtype, decoder.header().upright()?);
-    Ok(Array::from_storage(decoder.decode()?, dtype, layout)?.to_contiguous()?)
-}
+/// A picture file, as an archive of one array.
+pub(crate) struct Member<'a>(pub Input<'a>);
 
-/// Reads ever more of the file's start, until the header is in it.
-pub(crate) fn describe(input: &mut Input<'_>) -> Result<Description> {
-    let mut len = 1 << 14;
-    loop {
-        let start = input.start(len)?;
-        match open(start.as_ref()) {
-            Err(error) if matches!(error.cause(), Cause::Truncated(_)) && start.as_ref().len() == len => {
-                len *= 4
-            }
-            Err(error) => return Err(error),
-            Ok(decoder) => {
-                let header = decoder.header();
-                let notes = header.notes.iter().cloned().chain(header.orientation.note()).collect();
-                return Ok(Description {
-                    dtype: header.dtype,
-                    shape: header.upright()?.shape().into(),
-                    notes,
-                });
+impl Members for Member<'_> {
+    fn read(&mut self, _: usize) -> Result<Array> {
+        let bytes = self.0.start(usize::MAX)?;
+        let decoder = open(bytes.as_ref())?;
+        let (dtype, layout) = (decoder.header().dtype, decoder.header().upright()?);
+        Ok(Array::from_storage(decoder.decode()?, dtype, layout)?.to_contiguous()?)
+    }
+
+    /// Reads ever more of the file's start, until the header is in it.
+    fn describe(&mut self, _: usize) -> Result<Description> {
+        let mut len = 1 << 14;
+        loop {
+            let start = self.0.start(len)?;
+            match open(start.as_ref()) {
+                Err(error) if matches!(error.cause(), Cause::Truncated(_)) && start.as_ref().len() == len => {
+                    len *= 4
+                }
+                Err(error) => return Err(error),
+                Ok(decoder) => {
+                    let header = decoder.header();
+                    let notes = header.notes.iter().cloned().chain(header.orientation.note()).collect();
+                    return Ok(Description {
+                        dtype: header.dtype,
+                        shape: header.upright()?.shape().into(),
+                        notes,
+                    });
+                }
             }
         }
     }
