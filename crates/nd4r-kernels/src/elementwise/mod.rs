@@ -1,3 +1,15 @@
-//! Element-wise loops.
+//! Element-wise loops: a [`Func`] names a scalar function, and a [`Plan`] runs a chain of them in one pass.
 
 pub mod math;
+pub mod scalar;
+
+mod casts;
+mod complex;
+mod func;
+mod loops;
+mod plan;
+mod run;
+mod table;
+
+pub use func::Func;
+pub use plan::{Access, Plan, Planner, Slot};

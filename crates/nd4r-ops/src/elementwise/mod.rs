@@ -1,3 +1,14 @@
 //! Element-wise ops: rows of one scalar expression type.
 
-pub(crate) fn register(_: &mut crate::Registry) {}
+mod expr;
+mod lower;
+mod map;
+
+pub use expr::{Constant, Expr, Id, Node};
+pub use lower::InPlace;
+pub use map::Map;
+pub use nd4r_kernels::elementwise::{Func, scalar};
+
+pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<Map>();
+}
