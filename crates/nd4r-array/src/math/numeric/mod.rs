@@ -1,5 +1,13 @@
-//! Generated tensors, linear algebra, Fourier transforms and calculus.
+//! Generated tensors, calculus, and behind the `fft` and `linalg` features, Fourier transforms and solvers.
 
+#[cfg(feature = "fft")]
+mod fourier;
 mod generate;
+#[cfg(feature = "linalg")]
+mod linalg;
 
+#[cfg(feature = "fft")]
+pub use fourier::{FftNorm, Fourier};
 pub use generate::Fills;
+#[cfg(feature = "linalg")]
+pub use linalg::LinearAlgebra;
