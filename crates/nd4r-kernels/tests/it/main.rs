@@ -1,3 +1,4 @@
 //! The kernels against naive loops.
 
+mod products;
 mod reduce;

@@ -1,3 +1,17 @@
-//! Convolution and pooling.
+//! Windows that slide over images: convolution and pooling.
+//!
+//! Shapes are `[batch, channels, spatial...]`, with one to three spatial axes. The outputs lie channels last,
+//! and an input that does so too is read without a copy.
 
-pub(crate) fn register(_: &mut crate::Registry) {}
+mod conv;
+mod geometry;
+mod pool;
+
+pub use conv::{Conv, PackedConv};
+pub use geometry::{Padding, Window};
+pub use nd4r_kernels::window::{Packing, Pooling};
+pub use pool::Pool;
+
+pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<Conv>().register::<PackedConv>().register::<Pool>();
+}

@@ -1,0 +1,434 @@
+//! Runs a planned product: walks the blocks of the output, and hands strips to the inner loops.
+//!
+//! It counts in bytes, so one copy serves every element type and instruction set.
+
+use std::{ops::Range, slice};
+
+use smallvec::SmallVec;
+
+use super::{
+    Addend, Axes, Epilogue, GROUP, LINE, Product, TILE_ROWS, Target,
+    dots::Dots,
+    pack::pack_block,
+    plain,
+    plan::{Cut, MOST_ROWS, MOST_SPLITS, Method},
+    tile::{Panels, Rows, Strip},
+};
+
+/// The most segments that a tile sums at once.
+const MOST_SEGMENTS: usize = 128;
+
+type Offsets = SmallVec<[isize; MOST_ROWS]>;
+type Packer<'a> = &'a (dyn Fn([Range<usize>; 2], &mut [u8]) + Sync);
+type Addends = SmallVec<[Rows; MOST_SPLITS + 4]>;
+
+/// Where the right operand comes from.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Bytes(&'a [u8]),
+    /// A function that packs the panels for a depth and some columns. The plan must pack as needed.
+    Made(Packer<'a>),
+}
+
+impl Product {
+    /// Writes the product to `out`, through `epilogue`.
+    ///
+    /// # Panics
+    /// If a buffer is too short for what the plan describes.
+    #[inline]
+    pub fn run(&self, a: &[u8], b: &[u8], out: &mut [u8], epilogue: &Epilogue<'_>, scratch: &mut [u8]) {
+        self.run_from(a, Source::Bytes(b), out, epilogue, scratch);
+    }
+
+    pub(crate) fn run_from(
+        &self,
+        a: &[u8],
+        b: Source<'_>,
+        out: &mut [u8],
+        epilogue: &Epilogue<'_>,
+        scratch: &mut [u8],
+    ) {
+        if self.batches == 0 || self.rows.len == 0 || self.columns.len == 0 {
+            return;
+        }
+        let (row_step, batch_step) = self.check(a, b, out, epilogue);
+        let (partial, scratch) = scratch.split_at_mut(self.partial_bytes());
+        let out = Rows { start: out.as_mut_ptr(), step: row_step };
+        let partial = Rows { start: partial.as_mut_ptr(), step: self.columns.len * self.size };
+        let job = Job { plan: self, a, b, out, batch_step, partial, epilogue };
+        let blocks = self.blocks();
+        if blocks == 1 {
+            return job.run(0, scratch);
+        }
+        self.cpu.for_each_with(blocks.div_ceil(self.blocks_per_task), scratch, |task, (), scratch| {
+            let first = task * self.blocks_per_task;
+            (first..blocks.min(first + self.blocks_per_task)).for_each(|block| job.run(block, scratch));
+        });
+        if self.splits > 1 {
+            job.add_splits(scratch);
+        }
+    }
+
+    /// Makes sure that every buffer is long enough, and gives the bytes between the output's rows and matrices.
+    #[inline]
+    fn check(&self, a: &[u8], b: Source<'_>, out: &[u8], epilogue: &Epilogue<'_>) -> (usize, usize) {
+        let bytes =
+            |counts: &[usize]| counts.iter().fold(self.size, |bytes, &count| bytes.saturating_mul(count));
+        let (batches, m, n) = (self.batches, self.rows.len, self.columns.len);
+        let (row_step, batch_step) = match self.target {
+            Target::Stacked { gap } => (bytes(&[n]), bytes(&[m, n]).saturating_add(bytes(&[gap]))),
+            Target::SideBySide => (bytes(&[batches, n]), bytes(&[n])),
+        };
+        let len = bytes(&[batches, m, n]).max(batch_step.saturating_mul(batches));
+        assert!(a.len() >= bytes(&[self.extents[0]]) && out.len() >= len);
+        assert!(epilogue.addends.iter().all(|addend| match addend {
+            Addend::Row(row) => row.len() >= row_step,
+            Addend::Full(all) => all.len() >= len,
+        }));
+        match b {
+            Source::Bytes(b) => assert!(b.len() >= bytes(&[self.extents[1]])),
+            Source::Made(_) => assert_eq!(self.method, Method::PackAsNeeded),
+        }
+        (row_step, batch_step)
+    }
+}
+
+/// One run of a plan, over buffers that [`Product::check`] has accepted. Whatever a block within the plan's
+/// sizes describes therefore lies within them.
+struct Job<'a> {
+    plan: &'a Product,
+    a: &'a [u8],
+    b: Source<'a>,
+    out: Rows,
+    batch_step: usize,
+    /// The sums over each piece of a split depth, one matrix after another.
+    partial: Rows,
+    epilogue: &'a Epilogue<'a>,
+}
+
+// SAFETY: the pointers come from exclusive borrows, and blocks of different numbers write disjoint parts of them.
+unsafe impl Sync for Job<'_> {}
+
+/// Part of one matrix of the output, summed over part of the depth.
+struct Block {
+    batch: usize,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    depth: Range<usize>,
+    /// Where its first element goes.
+    out: Rows,
+    /// Whether the sums are the final ones, which take the epilogue.
+    complete: bool,
+}
+
+impl Job<'_> {
+    fn run(&self, number: usize, scratch: &mut [u8]) {
+        let block = self.block(number);
+        match (self.plan.method, self.b) {
+            _ if block.depth.is_empty() => self.finish(&block, Addends::new()),
+            (Method::Dots, Source::Bytes(b)) => self.dots(&block, b),
+            (Method::Complex, Source::Bytes(b)) => self.complex(&block, b),
+            _ => self.tiles(&block, scratch),
+        }
+        self.activate(&block, scratch);
+    }
+
+    /// Neighbouring numbers share the larger operand, since they tend to run on one thread.
+    #[inline]
+    fn block(&self, number: usize) -> Block {
+        let Product { rows, columns, splits, depth, size, .. } = *self.plan;
+        let peel = |number: usize, parts: usize| {
+            if parts == 1 { (number, 0) } else { (number / parts, number % parts) }
+        };
+        let (matrix, within) = peel(number, rows.parts * columns.parts);
+        let (row, column) = if rows.len > columns.len {
+            peel(within, columns.parts)
+        } else {
+            let (column, row) = peel(within, rows.parts);
+            (row, column)
+        };
+        let (batch, out, depth) = if splits == 1 {
+            (matrix, Rows { start: self.out.at(0, matrix * self.batch_step), ..self.out }, 0..depth)
+        } else {
+            let edge =
+                |split: usize| if split == splits { depth } else { depth / splits / LINE * LINE * split };
+            let out = Rows { start: self.partial.at(matrix * rows.len, 0), ..self.partial };
+            (0, out, edge(matrix)..edge(matrix + 1))
+        };
+        let (rows, columns) = (rows.part(row), columns.part(column));
+        let out = Rows { start: out.at(rows.start, columns.start * size), ..out };
+        Block { batch, rows, columns, depth, out, complete: splits == 1 }
+    }
+
+    /// The first element of the block's matrix of the left operand.
+    #[inline]
+    fn left(&self, block: &Block) -> *const u8 {
+        let a = &self.plan.a;
+        self.element(self.a, a.start as isize + a.batches.offset(block.batch))
+    }
+
+    /// The block's first element of a strided right operand, at depth `k`.
+    #[inline]
+    fn right(&self, bytes: &[u8], block: &Block, k: usize) -> *const u8 {
+        let b = &self.plan.b;
+        let within = b.outer.offset(block.columns.start) + b.depth.offset(k);
+        self.element(bytes, b.start as isize + b.batches.offset(block.batch) + within)
+    }
+
+    #[inline]
+    fn element(&self, bytes: &[u8], position: isize) -> *const u8 {
+        bytes.as_ptr().wrapping_offset(position * self.plan.size as isize)
+    }
+
+    #[inline]
+    fn list_offsets(&self, axes: &Axes, range: Range<usize>, offsets: &mut Offsets) {
+        let (size, step) = (self.plan.size as isize, axes.innermost().1);
+        for (first, len) in axes.runs(range) {
+            offsets.extend((0..len as isize).map(|index| (first + index * step) * size));
+        }
+    }
+
+    /// Appends the addends of the epilogue, and gives its clamp.
+    #[inline]
+    fn list_epilogue(&self, block: &Block, addends: &mut Addends) -> Option<[f64; 2]> {
+        if !block.complete {
+            return None;
+        }
+        let at = block.out.start.addr() - self.out.start.addr();
+        let group = if self.plan.target == Target::SideBySide { block.batch * self.batch_step } else { 0 };
+        addends.extend(self.epilogue.addends.iter().map(|addend| {
+            let (bytes, step) = match addend {
+                Addend::Row(row) => (&row[group + block.columns.start * self.plan.size..], 0),
+                Addend::Full(all) => (&all[at..], self.out.step),
+            };
+            Rows { start: bytes.as_ptr().cast_mut(), step }
+        }));
+        self.epilogue.clamp
+    }
+
+    fn tiles(&self, block: &Block, scratch: &mut [u8]) {
+        let plan = self.plan;
+        let (mut rows, mut segments, mut addends) = (Offsets::new(), Offsets::new(), Addends::new());
+        self.list_offsets(&plan.a.outer, block.rows.clone(), &mut rows);
+        let width = block.columns.len() * plan.size;
+        let mut k = block.depth.start;
+        while k < block.depth.end {
+            let run = self.list_segments(k..block.depth.end, &mut segments);
+            let depth = k..k + run * segments.len();
+            addends.clear();
+            addends.extend((k > block.depth.start).then_some(block.out));
+            let clamp =
+                if depth.end == block.depth.end { self.list_epilogue(block, &mut addends) } else { None };
+            let mut out = block.out;
+            for group in (0..width).step_by(GROUP) {
+                let group = group..width.min(group + GROUP);
+                let panels = self.panels(block, depth.clone(), group.clone(), scratch);
+                let mut column = group.start;
+                while column < group.end {
+                    let b = Panels {
+                        start: panels.start.wrapping_offset(panels.distance(column - group.start)),
+                        ..panels
+                    };
+                    let strip = Strip {
+                        a: self.left(block),
+                        rows: &rows,
+                        segments: &segments,
+                        run,
+                        b,
+                        ahead: self.ahead(block, &depth, column, b),
+                        width: plan.strip_width.min(width - column),
+                        out,
+                        addends: &addends,
+                        clamp,
+                    };
+                    // SAFETY: the strip is part of this block, and `panels` gives whole lines.
+                    unsafe { (plan.loops.strip)(plan.cpu.isa(), &strip) };
+                    advance(&mut out, &mut addends, plan.strip_width);
+                    column += plan.strip_width;
+                }
+            }
+            k = depth.end;
+        }
+    }
+
+    /// Lists the contiguous pieces of a left row that make up the next block of `depth`, and gives their length.
+    #[inline]
+    fn list_segments(&self, depth: Range<usize>, segments: &mut Offsets) -> usize {
+        let (axes, most) = (&self.plan.a.depth, self.plan.depth_block.min(depth.len()));
+        segments.clear();
+        if axes.innermost().1 != 1 {
+            self.list_offsets(axes, depth.start..depth.start + most.min(MOST_SEGMENTS), segments);
+            return 1;
+        }
+        let mut runs = axes.runs(depth);
+        let (first, len) = runs.next().expect("the depth is not empty");
+        segments.push(first * self.plan.size as isize);
+        if len >= most {
+            return if len == most {
+                len
+            } else {
+                len.div_ceil(len.div_ceil(most)).next_multiple_of(4).min(most)
+            };
+        }
+        let alike = runs.take((most / len).min(MOST_SEGMENTS) - 1).take_while(|run| run.1 == len);
+        segments.extend(alike.map(|run| run.0 * self.plan.size as isize));
+        len
+    }
+
+    /// The right operand for `depth` and for the bytes `group` of the block's rows, in whole lines.
+    #[inline]
+    fn panels(&self, block: &Block, depth: Range<usize>, group: Range<usize>, scratch: &mut [u8]) -> Panels {
+        let Product { size, method, ref b, .. } = *self.plan;
+        let packed = |start, depth: usize| Panels {
+            start,
+            depth_step: LINE as isize,
+            panel_step: (depth * LINE) as isize,
+        };
+        match (method, self.b) {
+            (Method::Packed, Source::Bytes(bytes)) => {
+                let column = block.columns.start * size + group.start;
+                let panel = block.batch * (self.plan.columns.len * size).div_ceil(LINE) + column / LINE;
+                let at = (panel * self.plan.depth + depth.start) * LINE;
+                packed(bytes[at..].as_ptr(), self.plan.depth)
+            }
+            (Method::InPlace, Source::Bytes(bytes)) if group.len().is_multiple_of(LINE) => Panels {
+                start: self.right(bytes, block, depth.start).wrapping_add(group.start),
+                depth_step: b.depth.innermost().1 * size as isize,
+                panel_step: LINE as isize,
+            },
+            (_, source) => {
+                let column = |byte: usize| block.columns.start + (byte >> size.ilog2());
+                let (len, ranges) = (depth.len(), [depth, column(group.start)..column(group.end)]);
+                let target = &mut scratch[..group.len().next_multiple_of(LINE) * len];
+                match source {
+                    // SAFETY: the ranges are part of this block, and the plan has checked the columns.
+                    Source::Bytes(bytes) => unsafe {
+                        pack_block(self.plan.cpu.isa(), size, b, bytes, block.batch, ranges, target);
+                    },
+                    Source::Made(make) => make(ranges, target),
+                }
+                packed(target.as_ptr(), len)
+            }
+        }
+    }
+
+    /// The packed panels that this thread is likely to need after `b`, which starts at byte `column` of the block.
+    #[inline]
+    fn ahead(&self, block: &Block, depth: &Range<usize>, column: usize, b: Panels) -> *const u8 {
+        let strip = self.plan.strip_width.max(LINE);
+        let distance = if self.plan.method != Method::Packed {
+            0
+        } else if block.rows.len() <= TILE_ROWS {
+            16 * LINE as isize
+        } else if column + strip < block.columns.len() * self.plan.size {
+            b.distance(strip)
+        } else if depth.end < self.plan.depth {
+            (depth.len() * LINE) as isize - b.distance(column)
+        } else {
+            b.distance(strip) - (depth.start * LINE) as isize
+        };
+        b.start.wrapping_offset(distance)
+    }
+
+    fn dots(&self, block: &Block, b: &[u8]) {
+        // Rows are taken in handfuls, so that they are still in the cache for each further vector.
+        const HANDFUL: usize = 16;
+        let (plan, k) = (self.plan, block.depth.start);
+        let (mut rows, mut columns) = (Offsets::new(), Offsets::new());
+        self.list_offsets(&plan.a.outer, block.rows.clone(), &mut rows);
+        self.list_offsets(&plan.b.outer, 0..block.columns.len(), &mut columns);
+        let left = (self.left(block).wrapping_add(k * plan.size), &rows, block.out.step);
+        let right = (self.right(b, block, k), &columns, plan.size);
+        let (many, few) = if rows.len() > columns.len() { (left, right) } else { (right, left) };
+        for (first, rows) in (0..).step_by(HANDFUL).zip(many.1.chunks(HANDFUL)) {
+            for (index, &offset) in few.1.iter().enumerate() {
+                let dots = Dots {
+                    matrix: many.0,
+                    rows,
+                    vector: few.0.wrapping_offset(offset),
+                    len: block.depth.len(),
+                    out: block.out.start.wrapping_add(first * many.2 + index * few.2),
+                    out_step: many.2,
+                };
+                // SAFETY: these rows and columns are part of this block, and contiguous along the depth.
+                unsafe { (plan.loops.dots)(plan.cpu.isa(), &dots) };
+            }
+        }
+        self.finish_in_place(block);
+    }
+
+    fn complex(&self, block: &Block, bytes: &[u8]) {
+        let Product { size, ref a, ref b, .. } = *self.plan;
+        let step = |axes: &Axes| axes.innermost().1;
+        let within = a.outer.offset(block.rows.start) + a.depth.offset(block.depth.start);
+        let left = (
+            self.left(block).wrapping_offset(within * size as isize).cast_mut(),
+            step(&a.outer),
+            step(&a.depth),
+        );
+        let right = (self.right(bytes, block, block.depth.start).cast_mut(), step(&b.depth), step(&b.outer));
+        let out = (block.out.start, (block.out.step / size) as isize, 1);
+        assert!([left.0, right.0, out.0].iter().all(|start| start.addr().is_multiple_of(size / 2)));
+        // SAFETY: the matrices are this block's, evenly strided and aligned.
+        unsafe {
+            plain::complex(size, [block.rows.len(), block.depth.len(), block.columns.len()], left, right, out)
+        };
+        self.finish_in_place(block);
+    }
+
+    fn finish_in_place(&self, block: &Block) {
+        if block.complete && (self.epilogue.clamp.is_some() || !self.epilogue.addends.is_empty()) {
+            self.finish(block, Addends::from_slice(&[block.out]));
+        }
+    }
+
+    /// Writes the sum of `addends` to the block, through the epilogue: that is a product of no depth.
+    fn finish(&self, block: &Block, mut addends: Addends) {
+        let clamp = self.list_epilogue(block, &mut addends);
+        let (width, step, mut out) = (block.columns.len() * self.plan.size, self.plan.strip_width, block.out);
+        let b = Panels { start: out.start, depth_step: 0, panel_step: 0 };
+        let rows = &[0; MOST_ROWS][..block.rows.len()];
+        for column in (0..width).step_by(step) {
+            let (a, ahead, width) = (b.start, b.start, step.min(width - column));
+            let strip =
+                Strip { a, rows, segments: &[], run: 0, b, ahead, width, out, addends: &addends, clamp };
+            // SAFETY: with no segments the operands are not read, and the rest is part of this block.
+            unsafe { (self.plan.loops.strip)(self.plan.cpu.isa(), &strip) };
+            advance(&mut out, &mut addends, step);
+        }
+    }
+
+    fn add_splits(&self, scratch: &mut [u8]) {
+        let Product { rows, columns, splits, .. } = *self.plan;
+        let cut = Cut::new(rows.len, TILE_ROWS, MOST_ROWS);
+        for part in (0..cut.parts).map(|part| cut.part(part)) {
+            let piece =
+                |split| Rows { start: self.partial.at(split * rows.len + part.start, 0), ..self.partial };
+            let pieces = (0..splits).map(piece).collect();
+            let out = Rows { start: self.out.at(part.start, 0), ..self.out };
+            let block =
+                Block { batch: 0, rows: part, columns: 0..columns.len, depth: 0..0, out, complete: true };
+            self.finish(&block, pieces);
+            self.activate(&block, scratch);
+        }
+    }
+
+    #[inline]
+    fn activate(&self, block: &Block, scratch: &mut [u8]) {
+        let Some(activation) = self.epilogue.activation.filter(|_| block.complete) else { return };
+        let (rows, width) = (block.rows.len(), block.columns.len() * self.plan.size);
+        let (rows, width) = if width == block.out.step { (1, rows * width) } else { (rows, width) };
+        for row in 0..rows {
+            // SAFETY: the bytes are this block's, and nothing else refers to them.
+            activation(unsafe { slice::from_raw_parts_mut(block.out.at(row, 0), width) }, scratch);
+        }
+    }
+}
+
+/// Moves the output and the addends along their rows.
+#[inline]
+fn advance(out: &mut Rows, addends: &mut [Rows], bytes: usize) {
+    for rows in addends.iter_mut().chain([out]) {
+        rows.start = rows.at(0, bytes);
+    }
+}

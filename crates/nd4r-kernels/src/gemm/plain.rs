@@ -1,0 +1,129 @@
+//! The inner loops for integers, booleans and complex numbers, which the compiler vectorises unaided.
+
+use matrixmultiply::CGemmOption::Standard;
+use nd4r_types::{Bool, Complex32, Complex64};
+
+use super::{LINE, dots::Dots, tile::Strip};
+use crate::{Isa, simd::dispatch};
+
+/// Sums and products as NumPy defines them. Signed integers wrap as the unsigned ones do, and use their loops.
+pub(super) trait Ring: Copy + Default {
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+}
+
+macro_rules! rings {
+    ($($($type:ty),* => |$a:ident, $b:ident| $plus:expr, $times:expr;)*) => {$($(
+        impl Ring for $type {
+            #[inline(always)]
+            fn plus(self, $b: Self) -> Self {
+                let $a = self;
+                $plus
+            }
+
+            #[inline(always)]
+            fn times(self, $b: Self) -> Self {
+                let $a = self;
+                $times
+            }
+        }
+    )*)*};
+}
+
+rings! {
+    u8, u16, u32, u64 => |a, b| a.wrapping_add(b), a.wrapping_mul(b);
+    Bool => |a, b| Bool(a.0 | b.0), Bool(u8::from((a.0 != 0) & (b.0 != 0)));
+    Complex32, Complex64 => |a, b| a + b, a * b;
+}
+
+/// Computes a strip of one panel, which has `N` columns.
+///
+/// # Safety
+/// The strip must be valid for `T`, with a whole line as its vector.
+pub(super) unsafe fn multiply<T: Ring, const N: usize>(isa: Isa, strip: &Strip<'_>) {
+    const { assert!(size_of::<[T; N]>() == LINE) };
+    // SAFETY: only what a valid strip describes is read and written.
+    dispatch!(isa, _ => unsafe {
+        for (row, &start) in strip.rows.iter().enumerate() {
+            let (mut sums, mut b) = ([T::default(); N], strip.b.start);
+            for &segment in strip.segments {
+                let a = strip.a.wrapping_offset(start + segment).cast::<T>();
+                for k in 0..strip.run {
+                    let (factor, line) = (a.add(k).read_unaligned(), b.cast::<[T; N]>().read_unaligned());
+                    for column in 0..N {
+                        sums[column] = sums[column].plus(factor.times(line[column]));
+                    }
+                    b = b.wrapping_offset(strip.b.depth_step);
+                }
+            }
+            finish(strip, row, sums);
+        }
+    });
+}
+
+#[inline(never)]
+unsafe fn finish<T: Ring, const N: usize>(strip: &Strip<'_>, row: usize, mut sums: [T; N]) {
+    for addend in strip.addends {
+        for (column, sum) in sums[..strip.width / size_of::<T>()].iter_mut().enumerate() {
+            // SAFETY: the column lies within the strip.
+            *sum = sum.plus(unsafe { addend.at(row, 0).cast::<T>().add(column).read_unaligned() });
+        }
+    }
+    // SAFETY: the strip is at most a line wide, and its output is this thread's.
+    unsafe { strip.out.at(row, 0).copy_from_nonoverlapping(sums.as_ptr().cast(), strip.width) };
+}
+
+/// # Safety
+/// `dots` must be valid for `T`.
+pub(super) unsafe fn dots<T: Ring>(isa: Isa, dots: &Dots<'_>) {
+    const BLOCK: usize = 512;
+    // SAFETY: only what valid `dots` describe is read and written.
+    dispatch!(isa, _ => unsafe {
+        for (index, &start) in dots.rows.iter().enumerate() {
+            let (row, vector) = (dots.matrix.wrapping_offset(start).cast::<T>(), dots.vector.cast::<T>());
+            let mut total = T::default();
+            for first in (0..dots.len).step_by(BLOCK) {
+                let mut sum = T::default();
+                for k in first..dots.len.min(first + BLOCK) {
+                    sum = sum.plus(row.add(k).read_unaligned().times(vector.add(k).read_unaligned()));
+                }
+                total = total.plus(sum);
+            }
+            dots.out.add(index * dots.out_step).cast::<T>().write_unaligned(total);
+        }
+    });
+}
+
+/// A matrix as its first element, and the steps between rows and between columns in elements.
+pub(super) type Strided = (*mut u8, isize, isize);
+
+/// Writes the product of complex matrices of `[rows, depth, columns]`, whose elements have `size` bytes.
+///
+/// # Safety
+/// The matrices must be aligned and in bounds, and `out` this thread's alone.
+pub(super) unsafe fn complex(size: usize, [m, k, n]: [usize; 3], a: Strided, b: Strided, out: Strided) {
+    macro_rules! call {
+        ($gemm:path) => {
+            $gemm(
+                Standard,
+                Standard,
+                m,
+                k,
+                n,
+                [1.0, 0.0],
+                a.0.cast(),
+                a.1,
+                a.2,
+                b.0.cast(),
+                b.1,
+                b.2,
+                [0.0; 2],
+                out.0.cast(),
+                out.1,
+                out.2,
+            )
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { if size == 8 { call!(matrixmultiply::cgemm) } else { call!(matrixmultiply::zgemm) } }
+}
