@@ -58,6 +58,10 @@ impl Tensor for Value {
         self.shape().ok_or(nd4r_array::Error::UnknownShape)
     }
 
+    fn lift(&self, arg: Arg<'_, Self>) -> nd4r_array::Result<Self> {
+        Ok(self.builder.value(self.builder.lift(arg)?))
+    }
+
     fn apply_all(op: impl Op, inputs: &[Arg<'_, Self>]) -> nd4r_array::Result<PerOutput<Self>> {
         builder_of(inputs, &op)?.add_op(Arc::new(op), inputs)
     }

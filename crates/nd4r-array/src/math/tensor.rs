@@ -17,6 +17,10 @@ pub trait Tensor: Math<Tensor = Self> + Clone {
     /// The size of each axis. A graph value knows it only if its inputs have fixed shapes.
     fn dims(&self) -> Result<Shape>;
 
+    /// An argument as a tensor of this one's kind, so that it can be computed on by itself. For a graph value,
+    /// data and numbers become constants of the same graph.
+    fn lift(&self, arg: Arg<'_, Self>) -> Result<Self>;
+
     /// Applies an op, with no promotion. For graph values, at least one input must be such a value.
     fn apply_all(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<PerOutput<Self>>;
 
@@ -102,6 +106,10 @@ impl Tensor for Array {
     #[inline]
     fn dims(&self) -> Result<Shape> {
         Ok(Shape::from_slice(self.shape()))
+    }
+
+    fn lift(&self, arg: Arg<'_, Self>) -> Result<Self> {
+        with_views(&[arg], &mut |views| views[0].view().into_array())
     }
 
     #[inline]
