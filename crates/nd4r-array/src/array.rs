@@ -74,6 +74,13 @@ impl Array {
         Ok(ArrayViewMut { dtype: self.0.dtype, layout: self.0.layout.clone(), bytes })
     }
 
+    /// Whether the elements can be written without being copied first.
+    #[cfg(feature = "ops")]
+    #[inline]
+    pub(crate) fn is_writable(&mut self) -> bool {
+        !may_overlap(&self.layout) && exclusive(&mut self.0.data).is_some()
+    }
+
     /// The elements for writing, which must be of type `T`. They are made row-major first if need be.
     pub fn as_slice_mut<T: Element>(&mut self) -> Result<&mut [T]> {
         if !self.layout.is_contiguous() {

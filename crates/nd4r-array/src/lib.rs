@@ -40,7 +40,7 @@ pub use construct::Nested;
 pub use eager::{evaluate, evaluate_into};
 pub use error::{Error, Result};
 pub use nd4r_indexing::{Layout, Shape};
-pub use nd4r_types::{DType, Element, Scalar};
+pub use nd4r_types::{Complex32, Complex64, DType, Element, Scalar};
 #[cfg(feature = "ops")]
 pub use random::{Philox, Seed};
 pub use sparse::Csr;

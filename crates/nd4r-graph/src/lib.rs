@@ -23,6 +23,7 @@ mod error;
 mod facts;
 mod graph;
 mod lists;
+mod operators;
 mod port;
 mod rewrite;
 mod value;

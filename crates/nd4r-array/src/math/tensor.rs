@@ -7,6 +7,7 @@ use nd4r_ops::{Context, Op, PerOutput};
 use nd4r_types::{Complex32, Complex64, DType, Scalar, bf16, f16};
 use smallvec::SmallVec;
 
+use super::elementwise::{self, Func};
 use crate::{Array, ArrayView, Result, evaluate};
 
 /// What the vocabulary returns: an [`Array`], or a value in a graph.
@@ -29,6 +30,12 @@ pub trait Tensor: Math<Tensor = Self> + Clone {
     fn apply(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<Self> {
         Ok(Self::apply_all(op, inputs)?.pop().expect("every op has an output"))
     }
+
+    /// Applies an element-wise function, with NumPy's promotion.
+    #[inline]
+    fn apply_func(func: Func, args: &[Arg<'_, Self>]) -> Result<Self> {
+        elementwise::through_map(func, args)
+    }
 }
 
 /// What the vocabulary's methods can be called on: arrays, views and graph values.
@@ -41,6 +48,12 @@ pub trait Math: Operand<Self::Tensor> {
 pub trait Operand<T> {
     /// Borrows it as an argument.
     fn arg(&self) -> Arg<'_, T>;
+
+    /// The array, if the operand owns one, so that an operator which consumes it can reuse its buffer.
+    #[inline]
+    fn owned(&mut self) -> Option<&mut Array> {
+        None
+    }
 }
 
 /// An argument of [`Tensor::apply`].
@@ -116,6 +129,11 @@ impl Tensor for Array {
     fn apply_all(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<PerOutput<Self>> {
         with_views(inputs, &mut |views| evaluate(&op, views, Context::shared()))
     }
+
+    #[inline]
+    fn apply_func(func: Func, args: &[Arg<'_, Self>]) -> Result<Self> {
+        elementwise::on_arrays(func, args)
+    }
 }
 
 /// Lends `then` a view of each argument. Numbers are kept on the stack.
@@ -160,6 +178,11 @@ impl<T> Operand<T> for Array {
     #[inline]
     fn arg(&self) -> Arg<'_, T> {
         Arg::View(self)
+    }
+
+    #[inline]
+    fn owned(&mut self) -> Option<&mut Array> {
+        Some(self)
     }
 }
 

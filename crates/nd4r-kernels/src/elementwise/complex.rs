@@ -109,7 +109,7 @@ pub(super) fn log1p(z: Z) -> Z {
 
 pub(super) fn sinh(z: Z) -> Z {
     let (sin, cos) = z.im.sin_cos();
-    let real = if z.re.is_infinite() && cos.is_nan() { z.re } else { times(cos, z.re.sinh()) };
+    let real = if z.re.is_infinite() && cos.is_nan() { f64::INFINITY } else { times(cos, z.re.sinh()) };
     Z::new(real, times(z.re.cosh(), sin))
 }
 
@@ -130,7 +130,8 @@ pub(super) fn tanh(z: Z) -> Z {
 }
 
 pub(super) fn sin(z: Z) -> Z {
-    over_i(sinh(times_i(z)))
+    let result = over_i(sinh(times_i(z)));
+    if z.re.is_finite() { result } else { Z::new(result.re, result.im.abs()) }
 }
 
 pub(super) fn cos(z: Z) -> Z {

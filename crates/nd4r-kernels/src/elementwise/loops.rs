@@ -4,6 +4,7 @@ use std::{array, slice};
 
 use bytemuck::Pod;
 use fearless_simd::{Simd, SimdBase};
+use nd4r_types::DType;
 
 use crate::Isa;
 
@@ -53,6 +54,41 @@ impl Operand {
     pub(super) fn at<T>(self, index: usize) -> *const T {
         self.start.cast::<T>().wrapping_add(index & self.mask)
     }
+}
+
+/// As many copies of an element as fill 16 bytes.
+#[inline]
+pub(super) fn pattern(element: &[u8]) -> [u8; 16] {
+    fn copies<const N: usize>(element: &[u8]) -> [u8; 16] {
+        let element = &element[..N];
+        array::from_fn(|byte| element[byte % N])
+    }
+    match element.len() {
+        1 => copies::<1>(element),
+        2 => copies::<2>(element),
+        4 => copies::<4>(element),
+        8 => copies::<8>(element),
+        _ => copies::<16>(element),
+    }
+}
+
+/// Fills a chunk with a [`pattern`].
+///
+/// # Safety
+/// `register` must have room for a chunk of elements of `size` bytes.
+#[inline(always)]
+pub(super) unsafe fn splat(register: *mut u8, size: usize, pattern: [u8; 16]) -> Operand {
+    for piece in 0..CHUNK * size / 16 {
+        // SAFETY: the caller's promise.
+        unsafe { register.cast::<[u8; 16]>().add(piece).write(pattern) };
+    }
+    Operand::repeated(register)
+}
+
+/// Whether `bytes` are aligned for `dtype` and hold at least `len` elements.
+#[inline(always)]
+pub(super) fn holds(bytes: *const [u8], dtype: DType, len: usize) -> bool {
+    bytes.addr() & (dtype.real().size() - 1) == 0 && bytes.len() >> dtype.size().trailing_zeros() >= len
 }
 
 /// Applies `f` to `N` elements at a time. Reading all before writing any lets the compiler vectorise it even

@@ -5,11 +5,13 @@ pub mod scalar;
 
 mod casts;
 mod complex;
+mod direct;
 mod func;
 mod loops;
 mod plan;
 mod run;
 mod table;
 
+pub use direct::{Direct, Given};
 pub use func::Func;
 pub use plan::{Access, Plan, Planner, Slot};

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     Func, casts,
-    loops::{CHUNK, Kernel},
+    loops::{CHUNK, Kernel, pattern},
     table,
 };
 
@@ -197,7 +197,7 @@ impl Planner {
         for Value { source, dtype, output, .. } in &self.values {
             let (work, direct) = match source {
                 Source::Constant(_) | Source::Input(Access::Single) => (0, true),
-                Source::Input(Access::Dense) => (30 * dtype.size(), true),
+                Source::Input(Access::Dense) => (table::read_picos(*dtype), true),
                 Source::Input(Access::Cyclic(_)) => (0, false),
                 Source::Input(Access::Strided(_)) => (500, false),
                 Source::Loop(kernel) => (kernel.picos as usize, output.is_some()),
@@ -262,21 +262,5 @@ impl Planner {
         }
         self.values.push(Value { source, dtype, operands, last_use: slot, output: None, register: 0 });
         slot
-    }
-}
-
-/// As many copies of an element as fill 16 bytes.
-#[inline]
-pub(super) fn pattern(element: &[u8]) -> [u8; 16] {
-    fn copies<const N: usize>(element: &[u8]) -> [u8; 16] {
-        let element = &element[..N];
-        std::array::from_fn(|byte| element[byte % N])
-    }
-    match element.len() {
-        1 => copies::<1>(element),
-        2 => copies::<2>(element),
-        4 => copies::<4>(element),
-        8 => copies::<8>(element),
-        _ => copies::<16>(element),
     }
 }

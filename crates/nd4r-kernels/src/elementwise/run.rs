@@ -7,8 +7,8 @@ use nd4r_types::DType;
 
 use super::{
     Access, Plan, casts,
-    loops::{Block, CHUNK, Operand},
-    plan::{Source, Value, pattern},
+    loops::{Block, CHUNK, Operand, holds, pattern, splat},
+    plan::{Source, Value},
 };
 use crate::{Cpu, Isa};
 
@@ -109,11 +109,7 @@ struct Port {
 impl Port {
     #[inline(always)]
     fn check(&self, dtype: DType, len: usize) {
-        let aligned = self.start.addr() & (dtype.real().size() - 1) == 0;
-        assert!(
-            aligned && self.size >> dtype.size().trailing_zeros() >= len,
-            "a buffer is short or misaligned"
-        );
+        assert!(holds(ptr::slice_from_raw_parts(self.start, self.size), dtype, len));
     }
 
     /// # Safety
@@ -273,15 +269,6 @@ unsafe fn gather(
     // SAFETY: the caller's promise.
     copy::read(size, source, layout, first, unsafe { slice::from_raw_parts_mut(register, len * size) });
     Operand::dense(register)
-}
-
-/// # Safety
-/// `register` must have room for a chunk of elements of `size` bytes.
-#[inline(always)]
-unsafe fn splat(register: *mut u8, size: usize, pattern: [u8; 16]) -> Operand {
-    // SAFETY: the caller's promise.
-    unsafe { slice::from_raw_parts_mut(register.cast(), CHUNK * size / 16) }.fill(pattern);
-    Operand::repeated(register)
 }
 
 fn repeat(cycle: &[u8], target: &mut [u8]) {

@@ -52,6 +52,12 @@ pub(super) fn order(func: Func) -> [usize; 3] {
     }
 }
 
+/// Roughly the time to read one element from the L2 cache, in picoseconds.
+#[inline]
+pub(super) fn read_picos(dtype: DType) -> usize {
+    30 * dtype.size()
+}
+
 fn select(size: usize) -> Option<Kernel> {
     /// Masks instead of a branch, which the compiler would turn into a choice between two addresses.
     macro_rules! blend {

@@ -3,10 +3,7 @@
 use nd4r_ops::elementwise::{Func, Id};
 use nd4r_types::DType;
 
-use super::{
-    formula::{Formula, call},
-    ufuncs,
-};
+use super::{formula::Formula, ufuncs};
 use crate::{
     Result,
     math::{Arg, Math, Tensor},

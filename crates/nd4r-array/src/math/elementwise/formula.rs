@@ -15,21 +15,25 @@ use crate::{
 /// A [`Map`] under construction, with the tensors that it reads. Numbers and casts become nodes of it.
 pub(super) struct Formula<'a, T> {
     pub(super) expr: Expr,
-    pub(super) inputs: SmallVec<[Arg<'a, T>; 3]>,
+    inputs: SmallVec<[Arg<'a, T>; 3]>,
 }
 
 impl<'a, T: Tensor> Formula<'a, T> {
     /// Applies whatever `build` returns.
     #[inline]
     pub(super) fn run(build: impl FnOnce(&mut Self) -> Result<Id>) -> Result<T> {
-        let mut formula = Self::new();
-        let result = build(&mut formula)?;
-        T::apply(Map { expr: formula.expr.returning(&[result]) }, &formula.inputs)
+        let (map, inputs) = Self::finish(build)?;
+        T::apply(map, &inputs)
     }
 
+    /// The op that computes whatever `build` returns, and its inputs in the order in which they were loaded.
     #[inline]
-    pub(super) fn new() -> Self {
-        Self { expr: Expr::default(), inputs: SmallVec::new() }
+    pub(super) fn finish(
+        build: impl FnOnce(&mut Self) -> Result<Id>,
+    ) -> Result<(Map, SmallVec<[Arg<'a, T>; 3]>)> {
+        let mut formula = Self { expr: Expr::default(), inputs: SmallVec::new() };
+        let result = build(&mut formula)?;
+        Ok((Map { expr: formula.expr.returning(&[result]) }, formula.inputs))
     }
 
     /// `arg` converted to `dtype`. An integer that does not fit is an error.
@@ -50,6 +54,7 @@ impl<'a, T: Tensor> Formula<'a, T> {
 
     /// `func` of `args`, promoted as the ufunc of that name does.
     pub(super) fn call(&mut self, func: Func, args: &[Arg<'a, T>]) -> Result<Id> {
+        ensure!(args.len() == func.arity(), "{func} takes {} operands, but has {}", func.arity(), args.len());
         let dtype = operand_type(func, args);
         match (func, args) {
             (Func::Select, &[condition, a, b]) => {
@@ -117,8 +122,7 @@ impl<'a, T: Tensor> Formula<'a, T> {
 }
 
 /// `func` of `args`, with NumPy's promotion.
-#[inline]
-pub(super) fn call<T: Tensor>(func: Func, args: &[Arg<'_, T>]) -> Result<T> {
+pub(crate) fn through_map<T: Tensor>(func: Func, args: &[Arg<'_, T>]) -> Result<T> {
     Formula::run(|formula| formula.call(func, args))
 }
 
@@ -126,7 +130,7 @@ pub(super) fn call<T: Tensor>(func: Func, args: &[Arg<'_, T>]) -> Result<T> {
 #[inline]
 pub(super) fn operand_type<T: Tensor>(func: Func, args: &[Arg<'_, T>]) -> DType {
     use Func::*;
-    let common = Arg::common_type(if func == Select { &args[1..] } else { args });
+    let common = Arg::common_type(if func == Select { &args[args.len().min(1)..] } else { args });
     if common.kind() >= Kind::Float {
         return common;
     }

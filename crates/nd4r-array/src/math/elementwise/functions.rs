@@ -9,10 +9,7 @@ use nd4r_ops::{
 };
 use nd4r_types::{DType, Kind, Scalar, bf16, f16};
 
-use super::{
-    formula::{Formula, call},
-    ufuncs,
-};
+use super::{formula::Formula, ufuncs};
 use crate::{
     Result,
     math::{Arg, Math, Operand, Tensor},
@@ -203,7 +200,7 @@ pub trait Elementwise: Math {
                 *high = *range.end().min(high);
             }
         }
-        call(Func::Clip, &args)
+        Self::Tensor::apply_func(Func::Clip, &args)
     }
 
     /// Rounds to this many decimal places, and halves to the even digit. A negative count rounds to tens,

@@ -1,0 +1,112 @@
+//! Runs one function on contiguous operands, for calls too small to repay a plan.
+
+use std::{mem::MaybeUninit, ptr};
+
+use nd4r_types::{DType, Scalar};
+
+use super::{
+    Func,
+    loops::{Block, CHUNK, Kernel, Operand, holds, pattern, splat},
+    table,
+};
+use crate::Isa;
+
+/// The loop of one function, called directly on the calling thread. It gives what a [`Plan`](super::Plan) does.
+#[derive(Clone, Copy, Debug)]
+pub struct Direct {
+    kernel: Kernel,
+    func: Func,
+    dtype: DType,
+}
+
+/// An operand of [`Direct::run`].
+#[derive(Clone, Copy, Debug)]
+pub enum Given<'a> {
+    /// An element for each result.
+    Elements(&'a [u8]),
+    /// One number for all.
+    Number(Scalar),
+    /// The elements that the results replace.
+    Target,
+}
+
+/// Room for a chunk of any type.
+type Stage = MaybeUninit<[[u64; 2]; CHUNK]>;
+
+impl Direct {
+    /// `None` unless one loop computes `func` of operands that are all of `dtype`.
+    #[inline]
+    pub fn new(func: Func, dtype: DType) -> Option<Self> {
+        let kernel = table::kernel(func, dtype).filter(|_| func != Func::Select)?;
+        Some(Self { kernel, func, dtype })
+    }
+
+    /// The type of the results.
+    #[inline]
+    pub fn result_type(&self) -> DType {
+        self.func.gives(self.dtype)
+    }
+
+    /// Roughly how long `len` elements take, in nanoseconds.
+    #[inline]
+    pub fn nanos(&self, len: usize) -> usize {
+        len.saturating_mul(self.kernel.picos as usize + self.func.arity() * table::read_picos(self.dtype))
+            / 1000
+    }
+
+    /// Writes `len` results to `target`.
+    ///
+    /// # Panics
+    /// If the operands are not as many as the function takes, if a buffer is short or misaligned, or if the
+    /// target is an operand and the results are of another size.
+    #[inline]
+    pub fn run(&self, isa: Isa, len: usize, given: &[Given<'_>], target: &mut [u8]) {
+        if len == 0 {
+            return;
+        }
+        let (size, result_size) = (self.dtype.size(), self.result_type().size());
+        assert!(given.len() == self.func.arity() && holds(target, self.result_type(), len));
+        let (target, mut stages) = (target.as_mut_ptr(), [Stage::uninit(); 4]);
+        let stages = stages.each_mut().map(|stage| stage.as_mut_ptr().cast::<u8>());
+        let mut operands = [Operand::dense(target); 3];
+        for ((operand, given), stage) in operands.iter_mut().zip(given).zip(stages) {
+            match *given {
+                Given::Elements(bytes) => {
+                    assert!(holds(bytes, self.dtype, len));
+                    *operand = Operand::dense(bytes.as_ptr());
+                }
+                Given::Number(number) => {
+                    let mut bytes = [0; 16];
+                    number.write(self.dtype, &mut bytes, 0);
+                    // SAFETY: a stage holds a chunk.
+                    *operand = unsafe { splat(stage, size, pattern(&bytes[..size])) };
+                }
+                Given::Target => {
+                    assert!(size == result_size && self.dtype.real() == self.result_type().real())
+                }
+            }
+        }
+        let (order, whole, rest) = (table::order(self.func), len - len % CHUNK, len % CHUNK);
+        // SAFETY: the buffers hold `len` elements, of which the loop sees only whole chunks. The remainder is
+        // copied to stages, padded with zeros, and its results are copied back.
+        unsafe {
+            (self.kernel.run)(
+                isa,
+                &Block { target, operands: order.map(|place| operands[place]), len: whole },
+            );
+            if rest == 0 {
+                return;
+            }
+            for (operand, stage) in operands[..given.len()].iter_mut().zip(stages) {
+                if operand.mask != 0 {
+                    let source = operand.start.add(whole * size);
+                    *operand = splat(stage, size, [0; 16]);
+                    ptr::copy_nonoverlapping(source, stage, rest * size);
+                }
+            }
+            let operands = order.map(|place| operands[place]);
+            (self.kernel.run)(isa, &Block { target: stages[3], operands, len: rest });
+            ptr::copy_nonoverlapping(stages[3], target.add(whole * result_size), rest * result_size);
+        }
+    }
+}
