@@ -55,8 +55,9 @@ pub struct Resampler {
     dtype: DType,
     from: usize,
     taps: Vec<Taps>,
-    /// `i32` for `u8`, and otherwise the bits of `f32`.
-    weights: Vec<i32>,
+    weights: Vec<f64>,
+    /// The weights in fixed point, for `u8`.
+    fixed: Vec<i32>,
 }
 
 /// What one output reads: inputs from `first` on, one for each of its weights.
@@ -68,12 +69,12 @@ struct Taps {
 
 impl Resampler {
     /// The element types that can be resampled.
-    pub const TYPES: [DType; 3] = [DType::U8, DType::U16, DType::F32];
+    pub const TYPES: [DType; 4] = [DType::U8, DType::U16, DType::F32, DType::F64];
 
     /// At least the bytes that [`new`](Self::new) allocates for `outputs` of `to` outputs.
     pub fn footprint(filter: Filter, from: usize, to: usize, outputs: usize) -> usize {
         let taps = 2.0 * filter.radius() * (from as f64 / to as f64).max(1.0) + 2.0;
-        ((taps * 4.0 + size_of::<Taps>() as f64) * outputs as f64) as usize
+        ((taps * 12.0 + size_of::<Taps>() as f64) * outputs as f64) as usize
     }
 
     /// Resizes `from` samples, of which there is at least one, to `to`, and keeps those in `window`.
@@ -89,27 +90,29 @@ impl Resampler {
             let inputs = first..end.clamp(first + 1, from);
             let exact = inputs.map(|input| filter.weight((input as f64 - centre + 0.5) * stretch.recip()));
             let (total, start) = (exact.clone().sum::<f64>(), weights.len());
-            weights.extend(exact.map(|weight| match dtype {
-                DType::U8 => (weight / total * f64::from(1 << PRECISION)).round() as i32,
-                _ => bytemuck::cast((weight / total) as f32),
-            }));
+            weights.extend(exact.map(|weight| weight / total));
             Taps { first, weights: start..weights.len() }
         });
-        Self { dtype, from, taps: taps.collect(), weights }
+        let taps = taps.collect();
+        let fixed =
+            weights.iter().map(|weight| (weight * f64::from(1 << PRECISION)).round() as i32).collect();
+        Self { dtype, from, taps, weights, fixed }
     }
 
     /// Resamples the middle axis of `source`, which is `[outer, from, inner]` and not empty. Integers are
     /// rounded and clamped.
     pub fn run(&self, cpu: &Cpu, source: &[u8], inner: usize, target: &mut [u8]) {
         match self.dtype {
-            DType::U8 => self.run_as::<u8>(cpu, source, inner, target),
-            DType::U16 => self.run_as::<u16>(cpu, cast_slice(source), inner, cast_slice_mut(target)),
-            _ => self.run_as::<f32>(cpu, cast_slice(source), inner, cast_slice_mut(target)),
+            DType::U8 => self.run_as::<u8>(cpu, &self.fixed, source, inner, target),
+            DType::U16 => self.run_as::<u16>(cpu, &self.weights, source, inner, target),
+            DType::F32 => self.run_as::<f32>(cpu, &self.weights, source, inner, target),
+            _ => self.run_as::<f64>(cpu, &self.weights, source, inner, target),
         }
     }
 
-    fn run_as<T: Sample>(&self, cpu: &Cpu, source: &[T], inner: usize, target: &mut [T]) {
+    fn run_as<T: Sample>(&self, cpu: &Cpu, all: &[T::Sum], source: &[u8], inner: usize, target: &mut [u8]) {
         const TASK: usize = 4096;
+        let (source, target) = (cast_slice::<_, T>(source), cast_slice_mut::<_, T>(target));
         let per_task = TASK.div_ceil(inner);
         cpu.for_each(Chunks::new(target, per_task * inner), |task, target| {
             let (mut outer, mut output) = (task * per_task / self.taps.len(), task * per_task % self.taps.len());
@@ -117,7 +120,7 @@ impl Resampler {
                 for target in target.chunks_exact_mut(inner) {
                     let Taps { first, weights } = &self.taps[output];
                     let rows = &source[(outer * self.from + first) * inner..][..weights.len() * inner];
-                    weigh(rows, cast_slice(&self.weights[weights.clone()]), target);
+                    weigh(rows, &all[weights.clone()], target);
                     (outer, output) = if output + 1 == self.taps.len() { (outer + 1, 0) } else { (outer, output + 1) };
                 }
             });
@@ -159,7 +162,7 @@ fn weigh_columns<T: Sample, const N: usize>(rows: &[T], stride: usize, weights: 
 }
 
 trait Sample: Pod + Send + Sync {
-    type Sum: Pod + From<Self> + std::ops::Add<Output = Self::Sum> + std::ops::Mul<Output = Self::Sum>;
+    type Sum: Copy + Sync + From<Self> + std::ops::Add<Output = Self::Sum> + std::ops::Mul<Output = Self::Sum>;
     /// Half a step for integers, so that cutting off the fraction rounds.
     const START: Self::Sum;
 
@@ -182,6 +185,7 @@ macro_rules! samples {
 
 samples! {
     u8: i32 = 1 << (PRECISION - 1), |sum| (sum >> PRECISION).clamp(0, 255) as u8;
-    u16: f32 = 0.5, |sum| sum as u16;
-    f32: f32 = 0.0, |sum| sum;
+    u16: f64 = 0.5, |sum| sum as u16;
+    f32: f64 = 0.0, |sum| sum as f32;
+    f64: f64 = 0.0, |sum| sum;
 }

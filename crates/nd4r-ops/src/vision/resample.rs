@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, ensure};
 
-/// Resizes one axis as Pillow does. `uint8` and `uint16` are rounded and clamped, and floats of any width are
-/// computed in `float32`.
+/// Resizes one axis as Pillow does. `uint8` and `uint16` are rounded and clamped, and floats are not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resample {
     /// The axis.
@@ -27,7 +26,7 @@ pub struct Resample {
 impl Op for Resample {
     fn types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
         match arity(inputs)? {
-            [x] if x.is_float() || Resampler::TYPES.contains(&x) => Ok([x].into()),
+            [x] if Resampler::TYPES.contains(&x.computed_as()) => Ok([x].into()),
             [x] => Err(Error::unsupported_type("resizing", x)),
         }
     }
@@ -54,7 +53,7 @@ impl Op for Resample {
             .take_while(|&&other| other != axis)
             .map(|&other| layout.shape()[other])
             .product();
-        let computed = if dtype.is_float() { DType::F32 } else { dtype };
+        let computed = dtype.computed_as();
         budget::check(Resampler::footprint(self.filter, from, self.size, self.window.len()))?;
         let resampler = Resampler::new(computed, self.filter, from, self.size, self.window.clone());
         let cpu = context.cpu_for((layout.len() / from).saturating_mul(from.max(self.window.len()))).clone();

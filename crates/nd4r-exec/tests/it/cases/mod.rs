@@ -1,3 +1,4 @@
 //! The table of op cases, by family.
 
 mod stages;
+mod vision;

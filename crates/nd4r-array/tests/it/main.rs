@@ -1,0 +1,3 @@
+//! Tests of arrays that need no graph.
+
+mod compare;
