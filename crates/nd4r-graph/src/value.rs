@@ -62,6 +62,10 @@ impl Tensor for Value {
         Ok(self.builder.value(self.builder.lift(arg)?))
     }
 
+    fn ndim(&self) -> nd4r_array::Result<usize> {
+        self.rank().ok_or(nd4r_array::Error::UnknownShape)
+    }
+
     fn apply_all(op: impl Op, inputs: &[Arg<'_, Self>]) -> nd4r_array::Result<PerOutput<Self>> {
         builder_of(inputs, &op)?.add_op(Arc::new(op), inputs)
     }

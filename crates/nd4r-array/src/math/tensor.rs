@@ -22,6 +22,12 @@ pub trait Tensor: Math<Tensor = Self> + Clone {
     /// data and numbers become constants of the same graph.
     fn lift(&self, arg: Arg<'_, Self>) -> Result<Self>;
 
+    /// The number of axes. A graph value often knows it when it does not know their sizes.
+    #[inline]
+    fn ndim(&self) -> Result<usize> {
+        Ok(self.dims()?.len())
+    }
+
     /// Applies an op, with no promotion. For graph values, at least one input must be such a value.
     fn apply_all(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<PerOutput<Self>>;
 
@@ -97,6 +103,12 @@ impl<T: Tensor> Arg<'_, T> {
             Self::View(view) => Ok(Shape::from_slice(view.shape())),
             Self::Number(_) | Self::Typed(..) => Ok(Shape::new()),
         }
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn ndim(self) -> Result<usize> {
+        if let Self::Tensor(tensor) = self { tensor.ndim() } else { Ok(self.dims()?.len()) }
     }
 
     /// The type that NumPy 2 promotes these arguments to.
