@@ -161,10 +161,10 @@ impl Epilogue {
     }
 }
 
-fn step_of(binding: Binding) -> Result<Step> {
+pub(super) fn step_of(binding: Binding) -> Result<Step> {
     match binding {
         Binding::Step(step) => Ok(step),
-        Binding::View(_) => Err(invalid!("an epilogue cannot be a view")),
+        Binding::View(_) => Err(invalid!("expected a step, found a view")),
     }
 }
 

@@ -35,6 +35,12 @@ impl Default for Padding {
 }
 
 impl Window {
+    /// A window with these strides, and so much padding at both ends of each axis.
+    pub fn new(strides: &[usize], padding: &[usize]) -> Self {
+        let padding = Padding::Explicit(padding.iter().map(|&size| (size, size)).collect());
+        Self { strides: strides.into(), padding, ..Self::default() }
+    }
+
     /// The sizes for an input of shape `input`. With `ceil_mode`, a last window may hang over the padded end.
     pub(super) fn geometry(&self, input: &[usize], kernel: &[usize], ceil_mode: bool) -> Result<Geometry> {
         ensure!(

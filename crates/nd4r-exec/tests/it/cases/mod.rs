@@ -1,4 +1,6 @@
 //! The table of op cases, by family.
 
+mod products;
 mod stages;
 mod vision;
+mod windows;
