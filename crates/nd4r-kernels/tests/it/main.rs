@@ -2,3 +2,4 @@
 
 mod products;
 mod reduce;
+mod sort;

@@ -1,3 +1,23 @@
-//! Ops that sort, rank or count values.
+//! Ops that rest on the order of the elements.
+//!
+//! The order is NumPy's: NaN comes last, the two zeros are equal, and complex numbers compare by real part first.
 
-pub(crate) fn register(_: &mut crate::Registry) {}
+mod bins;
+mod quantile;
+mod sort;
+mod unique;
+
+pub use bins::{BinCount, BinEdges, Histogram, SearchSorted};
+pub use quantile::{Interpolation, Quantile};
+pub use sort::{Sort, TopK};
+pub use unique::Unique;
+
+pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<BinCount>().register::<BinEdges>().register::<Histogram>().register::<Quantile>();
+    registry.register::<SearchSorted>().register::<Sort>().register::<TopK>().register::<Unique>();
+}
+
+/// The threads for sorting this many elements.
+fn cpu_for_sorting(context: &crate::Context, elements: usize) -> &crate::Cpu {
+    context.cpu_for(elements.saturating_mul(4))
+}

@@ -1,17 +1,25 @@
 //! Ops that combine the elements along some axes.
 
+mod cumulative;
+mod distance;
+mod guard;
 mod layer_norm;
 mod reduce;
 mod softmax;
 
 use nd4r_indexing::{Dims, Layout};
 
+pub use cumulative::Cumulative;
+pub use distance::Distance;
+pub use guard::Guard;
 pub use layer_norm::LayerNorm;
-pub use nd4r_kernels::reduce::ReduceKind;
+pub use nd4r_kernels::reduce::{Metric, ReduceKind, ScanKind};
+pub(crate) use reduce::reduced_shape;
 pub use reduce::{ArgReduce, Axes, Reduce};
 pub use softmax::Softmax;
 
 pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<Cumulative>().register::<Distance>().register::<Guard>();
     registry.register::<ArgReduce>().register::<LayerNorm>().register::<Reduce>().register::<Softmax>();
 }
 

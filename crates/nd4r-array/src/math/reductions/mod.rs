@@ -1,12 +1,20 @@
 //! Functions that combine the elements along some axes.
 
+mod nan;
 mod over;
+mod statistics;
 
-use nd4r_ops::reduction::{ArgReduce, LayerNorm, Reduce, ReduceKind, Softmax};
+pub use nan::NanReductions;
+use nd4r_ops::{
+    Op,
+    reduction::{ArgReduce, Cumulative, Guard, LayerNorm, Reduce, ReduceKind, ScanKind, Softmax},
+};
 use nd4r_types::{DType, Kind};
+use over::Chosen;
 pub use over::{Keep, Over, OverOne};
+pub use statistics::{Metric, Statistics};
 
-use super::{Arg, Math, Operand, Tensor};
+use super::{Arg, Elementwise, Math, Movement, Operand, Tensor};
 use crate::Result;
 
 /// Reductions over [any axes](Over), with NumPy's result types.
@@ -23,7 +31,7 @@ use crate::Result;
 /// assert_eq!(x.argmax(1)?.to_vec::<i64>()?, [2, 1]);
 /// # Ok::<(), nd4r_array::Error>(())
 /// ```
-pub trait Reductions: Math {
+pub trait Reductions: Math + Sized {
     /// The sum. Booleans and integers are summed in 64 bits.
     #[inline]
     fn sum(&self, axes: impl Over) -> Result<Self::Tensor> {
@@ -77,7 +85,79 @@ pub trait Reductions: Math {
 
     /// The variance: the sum of the squared distances from the mean, over the count less `ddof`.
     fn var(&self, axes: impl Over, ddof: usize) -> Result<Self::Tensor> {
+        if self.arg().dtype().is_complex() {
+            return self
+                .real()?
+                .var(Chosen::of(&axes), ddof)?
+                .try_add(self.imag()?.var(Chosen::of(&axes), ddof)?);
+        }
         reduce(self.arg(), ReduceKind::Variance { ddof: ddof as f64 }, axes, inexact)
+    }
+
+    /// The standard deviation: the root of [`var`](Self::var).
+    fn std(&self, axes: impl Over, ddof: usize) -> Result<Self::Tensor> {
+        if self.arg().dtype().is_complex() {
+            return self.var(axes, ddof)?.sqrt();
+        }
+        reduce(self.arg(), ReduceKind::Deviation { ddof: ddof as f64 }, axes, inexact)
+    }
+
+    /// The largest element less the smallest.
+    fn ptp(&self, axes: impl Over) -> Result<Self::Tensor> {
+        self.max(Chosen::of(&axes))?.try_sub(self.min(axes)?)
+    }
+
+    /// How many elements are not zero.
+    fn count_nonzero(&self, axes: impl Over) -> Result<Self::Tensor> {
+        self.cast(DType::Bool)?.sum(axes)
+    }
+
+    /// The norm of the elements along the axes, taken as one vector, like `np.linalg.vector_norm`.
+    ///
+    /// Order 0 counts the elements that are not zero, and the infinite orders give the largest and the smallest
+    /// magnitude. Order 2 over both axes of a matrix is its Frobenius norm.
+    fn norm(&self, order: f64, axes: impl Over) -> Result<Self::Tensor> {
+        let (given, dtype) = (self.arg().dtype(), inexact(self.arg().dtype()).real());
+        if (order == 1.0 || order == 2.0) && !given.is_complex() {
+            return reduce(
+                self.arg(),
+                if order == 1.0 { ReduceKind::L1 } else { ReduceKind::L2 },
+                axes,
+                inexact,
+            );
+        }
+        let magnitudes = self.cast(inexact(given).computed_as())?.abs()?;
+        let norm = match order {
+            0.0 => magnitudes.count_nonzero(axes),
+            1.0 | 2.0 => magnitudes.norm(order, Chosen::of(&axes)),
+            f64::INFINITY => {
+                let largest = Reduce::new(ReduceKind::Max, axes.axes(), axes.keeps_dims());
+                Self::Tensor::apply(largest, &[magnitudes.arg()])?.maximum(0)
+            }
+            f64::NEG_INFINITY => magnitudes.min(axes),
+            _ => magnitudes.pow(order)?.sum(axes)?.pow(order.recip()),
+        };
+        norm?.cast(dtype)
+    }
+
+    /// The running sum along an axis, or over `..` of all elements as one vector.
+    fn cumsum(&self, axis: impl OverOne) -> Result<Self::Tensor> {
+        scan(self, ScanKind::Sum, axis, widened)
+    }
+
+    /// The running product.
+    fn cumprod(&self, axis: impl OverOne) -> Result<Self::Tensor> {
+        scan(self, ScanKind::Product, axis, widened)
+    }
+
+    /// The running maximum, like `np.maximum.accumulate`.
+    fn cummax(&self, axis: impl OverOne) -> Result<Self::Tensor> {
+        scan(self, ScanKind::Max, axis, |dtype| dtype)
+    }
+
+    /// The running minimum.
+    fn cummin(&self, axis: impl OverOne) -> Result<Self::Tensor> {
+        scan(self, ScanKind::Min, axis, |dtype| dtype)
     }
 
     /// The logarithm of the sum of the exponentials, without overflow.
@@ -122,7 +202,7 @@ fn reduce<T: Tensor>(
     x: Arg<'_, T>,
     kind: ReduceKind,
     over: impl Over,
-    result: fn(DType) -> DType,
+    result: impl FnOnce(DType) -> DType,
 ) -> Result<T> {
     let refuse_empty =
         matches!(kind, ReduceKind::Max | ReduceKind::Min | ReduceKind::NanMax | ReduceKind::NanMin);
@@ -133,6 +213,27 @@ fn reduce<T: Tensor>(
 #[inline]
 fn search<T: Tensor>(x: Arg<'_, T>, largest: bool, over: impl OverOne) -> Result<T> {
     T::apply(ArgReduce { largest, axis: over.axis(), keep_dims: over.keeps_dims(), last: false }, &[x])
+}
+
+fn scan<M: Math>(x: &M, kind: ScanKind, over: impl OverOne, result: fn(DType) -> DType) -> Result<M::Tensor> {
+    let dtype = Some(result(x.arg().dtype()));
+    along(x, over, |axis| Cumulative { kind, axis: Some(axis), exclusive: false, reverse: false, dtype })
+}
+
+/// Applies an op along one axis, or along all elements as one vector.
+pub(super) fn along<M: Math, O: Op>(
+    x: &M,
+    over: impl OverOne,
+    op: impl FnOnce(isize) -> O,
+) -> Result<M::Tensor> {
+    match over.axis() {
+        Some(axis) => Tensor::apply(op(axis), &[x.arg()]),
+        None => Tensor::apply(op(0), &[x.ravel()?.arg()]),
+    }
+}
+
+fn guard<T: Tensor>(result: T, faults: T, message: &str) -> Result<T> {
+    T::apply(Guard { message: message.to_owned() }, &[result.arg(), faults.arg()])
 }
 
 /// The type of NumPy's sums.

@@ -81,3 +81,23 @@ macro_rules! integers {
 }
 
 integers!(i32, i64, isize, usize);
+
+/// Any of the above, in a form that can be used twice.
+#[derive(Clone)]
+pub(super) struct Chosen(Axes, bool);
+
+impl Chosen {
+    pub(super) fn of(over: &impl Over) -> Self {
+        Self(over.axes(), over.keeps_dims())
+    }
+}
+
+impl Over for Chosen {
+    fn axes(&self) -> Axes {
+        self.0.clone()
+    }
+
+    fn keeps_dims(&self) -> bool {
+        self.1
+    }
+}

@@ -1,1 +1,0 @@
-//! Sorting, ranking and counting.

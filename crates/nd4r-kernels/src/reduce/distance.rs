@@ -1,0 +1,145 @@
+//! Distances between pairs of rows.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::{Select, Simd, SimdBase, SimdMask};
+use nd4r_indexing::Layout;
+use nd4r_types::DType;
+use serde::{Deserialize, Serialize};
+
+use super::number::{Real, load};
+use crate::{Chunks, Cpu, simd::dispatch};
+
+/// A distance between two vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Metric {
+    /// The root of the sum of the squared differences.
+    Euclidean,
+    /// The sum of the squared differences.
+    SquaredEuclidean,
+    /// The sum of the magnitudes of the differences.
+    Manhattan,
+    /// One less the cosine of the angle, which is NaN for a vector of zeros.
+    Cosine,
+    /// The fraction of the elements that differ.
+    Hamming,
+    /// One less the sum of the minima over that of the maxima, or zero if both vectors are. For vectors of zeros
+    /// and ones, that is the fraction of the union that is outside the intersection.
+    Jaccard,
+}
+
+/// Measures between rows of `len` adjacent elements of `f32` or `f64`. Each side has a layout of the output's
+/// shape, which gives the position of each row.
+pub fn distances(
+    cpu: &Cpu,
+    metric: Metric,
+    dtype: DType,
+    len: usize,
+    sides: [(&[u8], &Layout); 2],
+    output: &mut [u8],
+) {
+    match dtype {
+        _ if output.is_empty() => {}
+        DType::F32 => distances_of::<f32>(cpu, metric, len, sides, cast_slice_mut(output)),
+        _ => distances_of::<f64>(cpu, metric, len, sides, cast_slice_mut(output)),
+    }
+}
+
+fn distances_of<T: Real>(
+    cpu: &Cpu,
+    metric: Metric,
+    len: usize,
+    sides: [(&[u8], &Layout); 2],
+    output: &mut [T],
+) {
+    let chunk = (32usize << 10).div_ceil(len + 16);
+    let data = sides.map(|(bytes, _)| if bytes.is_empty() { &[] } else { cast_slice::<_, T>(bytes) });
+    let steps = sides.map(|(_, layout)| layout.strides().last().map_or(0, |&stride| stride));
+    cpu.for_each(Chunks::new(output, chunk), |task, mut output| {
+        let [left, right] = sides.map(|(_, layout)| layout.runs(task * chunk..task * chunk + output.len()));
+        for ((left, count), (right, _)) in left.zip(right) {
+            let run = output.split_off_mut(..count).expect("the runs cover the chunk");
+            dispatch!(cpu.isa(), simd => for (at, distance) in (0..).zip(run) {
+                let starts = [left.wrapping_add_signed(at * steps[0]), right.wrapping_add_signed(at * steps[1])];
+                *distance = T::of(Pair { simd, data, starts, len }.distance(metric));
+            });
+        }
+    });
+}
+
+struct Pair<'a, S, T> {
+    simd: S,
+    data: [&'a [T]; 2],
+    starts: [usize; 2],
+    len: usize,
+}
+
+impl<S: Simd, T: Real> Pair<'_, S, T> {
+    #[inline(always)]
+    fn distance(&self, metric: Metric) -> f64 {
+        let (zero, one) =
+            (T::Vector::<S>::splat(self.simd, T::ZERO), T::Vector::<S>::splat(self.simd, T::ONE));
+        match metric {
+            Metric::Euclidean | Metric::SquaredEuclidean => {
+                let [squares] = self.sums(
+                    #[inline(always)]
+                    |a, b| [(a - b) * (a - b)],
+                );
+                if metric == Metric::Euclidean { squares.sqrt() } else { squares }
+            }
+            Metric::Manhattan => self.sums(
+                #[inline(always)]
+                |a, b| [(a - b).abs()],
+            )[0],
+            Metric::Cosine => {
+                let [dot, left, right] = self.sums(
+                    #[inline(always)]
+                    |a, b| [a * b, a * a, b * b],
+                );
+                1.0 - (dot / (left.sqrt() * right.sqrt())).clamp(-1.0, 1.0)
+            }
+            Metric::Hamming => {
+                self.sums(
+                    #[inline(always)]
+                    |a, b| [a.simd_eq(b).select(zero, one)],
+                )[0] / self.len as f64
+            }
+            Metric::Jaccard => {
+                let [apart, union] = self.sums(
+                    #[inline(always)]
+                    |a, b| [(a - b).abs(), a.max(b)],
+                );
+                if apart == 0.0 { 0.0 } else { apart / union }
+            }
+        }
+    }
+
+    /// Sums terms that vanish where both elements do. The totals of blocks are added in double precision.
+    #[inline(always)]
+    fn sums<const N: usize>(
+        &self,
+        terms: impl Fn(T::Vector<S>, T::Vector<S>) -> [T::Vector<S>; N],
+    ) -> [f64; N] {
+        let &Self { simd, data: [left, right], starts, len } = self;
+        let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::ZERO));
+        let (mut totals, mut at) = ([0.0; N], 0);
+        while at < len {
+            let (mut parts, end) = ([zero; N], len.min(at + 64 * lanes));
+            while at < end {
+                let (mut a, mut b) = (load(simd, left, starts[0] + at), load(simd, right, starts[1] + at));
+                if end - at < lanes {
+                    let inside =
+                        <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (len % lanes)) - 1);
+                    (a, b) = (inside.select(a, zero), inside.select(b, zero));
+                }
+                for (part, term) in parts.iter_mut().zip(terms(a, b)) {
+                    *part += term;
+                }
+                at += lanes;
+            }
+            for (total, part) in totals.iter_mut().zip(parts) {
+                *total += part.reduce_sum().wide();
+            }
+        }
+        totals
+    }
+}
