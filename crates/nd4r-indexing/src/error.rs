@@ -32,4 +32,16 @@ pub enum Error {
     IndexOutOfRange { index: i64, axis: usize, size: usize },
     #[error("the step on axis {axis} is zero")]
     ZeroStep { axis: usize },
+    #[error("the index covers {found} axes, but the rank is {rank}")]
+    IndexRank { found: usize, rank: usize },
+    #[error("an index may have only one ellipsis")]
+    SecondEllipsis,
+    #[error("the mask has size {found} where axis {axis} has size {size}")]
+    MaskSize { axis: usize, size: usize, found: usize },
+    #[error("an index with arrays or masks picks a copy, not a view")]
+    NotAView,
+    #[error("indices of shape {indices:?} do not fit shape {shape:?}: {why}")]
+    Indices { indices: Vec<usize>, shape: Vec<usize>, why: &'static str },
+    #[error("bad index at character {at}: expected {expected}")]
+    Syntax { at: usize, expected: &'static str },
 }

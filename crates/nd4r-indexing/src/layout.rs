@@ -268,7 +268,7 @@ impl Layout {
 
     /// The position of each element, in row-major order.
     pub fn offsets(&self) -> impl Iterator<Item = usize> + '_ {
-        let step = self.strides.last().copied().unwrap_or(0);
+        let step = self.step();
         let along = move |(start, len): (usize, usize)| {
             (0..len as isize).map(move |index| start.wrapping_add_signed(index * step))
         };

@@ -4,7 +4,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{Error, Layout, Result, Shape, copy::by_size, element_count, resolve_index};
+use crate::{
+    Error, Layout, Result, Shape, broadcast_shapes,
+    copy::{self, Axis, by_width, copy_item},
+    element_count, mask, resolve_index,
+};
 
 /// The elements of a buffer that some index arrays pick.
 ///
@@ -32,6 +36,8 @@ pub struct Picks {
     base: Layout,
     inner: Layout,
     keys: SmallVec<[Key; 1]>,
+    /// For each mask, the axes that it covers, starting from 0, and how many elements it picks.
+    masks: SmallVec<[(Layout, usize); 1]>,
 }
 
 /// An array of indices into one axis.
@@ -51,27 +57,82 @@ impl Picks {
         check_axis(data, axis)?;
         let base = Layout::scalar().broadcast_to(indices.shape())?;
         let mut picks = Self::new(data.of_axes(0..axis), base, data.of_axes(axis + 1..data.rank()))?;
-        picks.add_key(0, indices, data, axis, axis);
+        picks.add_key(0, indices, data, axis);
         Ok(picks)
     }
 
-    fn new(outer: Layout, base: Layout, inner: Layout) -> Result<Self> {
+    /// NumPy's `take_along_axis` and ONNX's `GatherElements`: each index stands in for its own position on
+    /// `axis`. On the other axes the two either `broadcast`, or the indices cover a corner of the data.
+    pub fn elements(data: &Layout, axis: usize, indices: &Layout, broadcast: bool) -> Result<Self> {
+        check_axis(data, axis)?;
+        let mut base = data.clone();
+        (base.shape[axis], base.strides[axis]) = (1, 0);
+        let fits = |other: usize| broadcast || other == axis || indices.shape[other] <= data.shape[other];
+        if indices.rank() != data.rank() || !(0..data.rank()).all(fits) {
+            return Err(mismatch(
+                data,
+                indices,
+                "the ranks must be equal, and no other axis of the indices longer",
+            ));
+        } else if broadcast {
+            base = base.broadcast_to(&broadcast_shapes(base.shape(), indices.shape())?)?;
+        } else {
+            base.shape = indices.shape.clone();
+        }
+        let indices = indices.broadcast_to(base.shape())?;
+        let mut picks = Self::new(data.of_axes([]), base, Layout::scalar())?;
+        picks.add_key(0, &indices, data, axis);
+        Ok(picks)
+    }
+
+    /// ONNX's `GatherND`: the last axis of `indices` holds a point's coordinates on the first axes of the
+    /// data, after `batch` axes that the two share.
+    pub fn points(data: &Layout, indices: &Layout, batch: usize) -> Result<Self> {
+        let (&coordinates, points) = indices.shape.split_last().unwrap_or((&0, &[]));
+        if batch >= indices.rank() || batch.saturating_add(coordinates) > data.rank() {
+            return Err(mismatch(
+                data,
+                indices,
+                "the batch axes and the coordinates need more axes than there are",
+            ));
+        } else if points[..batch] != data.shape[..batch] {
+            return Err(mismatch(data, indices, "the batch axes differ"));
+        }
+        let mut base = data.of_axes(0..batch);
+        points[batch..].iter().for_each(|&size| base.push(size, 0));
+        let mut picks = Self::new(data.of_axes([]), base, data.of_axes(batch + coordinates..data.rank()))?;
+        for (column, axis) in (0..).zip(batch..batch + coordinates) {
+            picks.add_key(0, &indices.clone().select(points.len(), column)?, data, axis);
+        }
+        Ok(picks)
+    }
+
+    /// Makes errors call the picked axis by another number, for data that was permuted.
+    pub fn calling_the_axis(mut self, axis: usize) -> Self {
+        self.keys.iter_mut().for_each(|key| key.axis = axis);
+        self
+    }
+
+    pub(crate) fn new(outer: Layout, base: Layout, inner: Layout) -> Result<Self> {
         let shape: Shape = [&outer, &base, &inner].iter().flat_map(|part| part.shape()).copied().collect();
         element_count(&shape)?;
-        let relative = |layout: Layout| Layout { offset: 0, ..layout.coalesced() };
         Ok(Self {
             shape,
             outer: outer.coalesced(),
             base: relative(base),
             inner: relative(inner),
             keys: SmallVec::new(),
+            masks: SmallVec::new(),
         })
     }
 
-    /// `named` is what errors call the axis.
-    fn add_key(&mut self, array: usize, indices: &Layout, data: &Layout, axis: usize, named: usize) {
+    pub(crate) fn add_key(&mut self, array: usize, indices: &Layout, data: &Layout, axis: usize) {
         let (size, stride) = (data.shape[axis], data.strides[axis]);
-        self.keys.push(Key { array, layout: indices.coalesced(), axis: named, size, stride });
+        self.keys.push(Key { array, layout: indices.coalesced(), axis, size, stride });
+    }
+
+    pub(crate) fn add_mask(&mut self, covered: Layout, count: usize) {
+        self.masks.push((relative(covered), count));
     }
 
     /// The shape of the result.
@@ -86,27 +147,106 @@ impl Picks {
         self.base.len()
     }
 
-    /// Fills the table, or its part from entry `first`. `arrays` are the buffers of the index arrays.
+    /// Fills the table, or its part from entry `first`. `arrays` are the buffers of the integer arrays.
+    /// If there are masks, [`add_masks`](Self::add_masks) completes it.
     pub fn resolve(&self, arrays: &[&[i64]], first: usize, table: &mut [isize]) -> Result<()> {
-        each_run(&self.base, first, table, |start, step, entries| {
-            (0..).zip(entries).for_each(|(i, entry)| *entry = start as isize + i * step);
-            Ok(())
-        })?;
-        for &Key { array, ref layout, axis, size, stride } in &self.keys {
-            each_run(layout, first, table, |start, step, entries| {
-                for (i, entry) in (0..).zip(entries) {
-                    let index = arrays[array][start.wrapping_add_signed(i * step)];
-                    *entry += resolve_index(index, axis, size)? as isize * stride;
-                }
+        if self.base.strides().iter().all(|&stride| stride == 0) {
+            table.fill(0);
+        } else {
+            each_run(&self.base, first, table, |start, step, entries| {
+                let positions = (0..).map(|i: isize| (start as isize).wrapping_add(i.wrapping_mul(step)));
+                entries.iter_mut().zip(positions).for_each(|(entry, position)| *entry = position);
                 Ok(())
+            })?;
+        }
+        for &Key { array, ref layout, axis, size, stride } in &self.keys {
+            let add = |(entry, &index): (&mut isize, &i64)| {
+                *entry =
+                    entry.wrapping_add((resolve_index(index, axis, size)? as isize).wrapping_mul(stride));
+                Ok(())
+            };
+            let array = arrays[array];
+            each_run(layout, first, table, |start, step, entries| match step {
+                1 => entries.iter_mut().zip(&array[start..]).try_for_each(add),
+                _ => entries
+                    .iter_mut()
+                    .zip((0..).map(|i| &array[start.wrapping_add_signed(i * step)]))
+                    .try_for_each(add),
             })?;
         }
         Ok(())
     }
 
+    /// Completes the whole table with the masks, which must pick as many elements as they were said to.
+    pub fn add_masks(&self, masks: &[&[u8]], table: &mut [isize]) {
+        for (&(ref covered, count), flags) in
+            self.masks.iter().zip(masks).filter(|((_, count), _)| *count > 0)
+        {
+            let mut done = 0;
+            mask::positions(flags, covered, 0, &mut |positions| {
+                for row in table.chunks_exact_mut(count) {
+                    row[done..].iter_mut().zip(positions).for_each(|(entry, position)| *entry += position);
+                }
+                done += positions.len();
+            });
+        }
+    }
+
+    /// The axes that each mask covers. With one mask and no other array, the table is just the
+    /// [positions](mask::positions) that it picks from these.
+    pub fn masked(&self) -> impl Iterator<Item = &Layout> {
+        self.masks.iter().map(|(covered, _)| covered)
+    }
+
     /// Fills `target` with the picked elements of `size` bytes in row-major order, from element `first`.
-    pub fn read(&self, size: usize, source: &[u8], table: &[isize], first: usize, target: &mut [u8]) {
-        by_size!(size, read_sized(self, source, table, first, target));
+    pub fn read(&self, size: usize, source: &[u8], table: &[isize], first: usize, mut target: &mut [u8]) {
+        let step = self.step();
+        self.walk(table, first..first + target.len() / size, |base, offsets, len| {
+            let width = len * size;
+            let runs =
+                target.split_off_mut(..offsets.len() * width).expect("the walk covers the target exactly");
+            let starts = starts(base, offsets, size);
+            if len == 1 || step == 1 {
+                return by_width!(width, read_items(width, source, starts, runs));
+            }
+            let line = Axis { len, from: step * size as isize, to: size };
+            starts
+                .zip(runs.chunks_exact_mut(width))
+                .for_each(|(start, run)| line.copy(size, source, start, run));
+        });
+    }
+
+    /// Overwrites the picked elements of `target` with those of `values`, a layout of the result's shape
+    /// over `source`. Where an element is picked twice, the last value stays.
+    pub fn write(&self, size: usize, source: &[u8], values: &Layout, table: &[isize], target: &mut [u8]) {
+        let step = self.step();
+        copy::in_blocks(size, source, values, &mut |first, mut block| {
+            self.walk(table, first..first + block.len() / size, |base, offsets, len| {
+                let width = len * size;
+                let runs =
+                    block.split_off(..offsets.len() * width).expect("the walk covers the block exactly");
+                let starts = starts(base, offsets, size);
+                if len == 1 || step == 1 {
+                    return by_width!(width, write_items(width, runs, starts, target));
+                }
+                let (to, last) = (step.unsigned_abs() * size, if step < 0 { len - 1 } else { 0 });
+                let line = Axis { len, from: if step < 0 { -(size as isize) } else { size as isize }, to };
+                for (start, run) in starts.zip(runs.chunks_exact(width)) {
+                    line.copy(size, run, last * size, &mut target[start - last * to..]);
+                }
+            });
+        });
+    }
+
+    /// Calls `visit` with the position of each of these `elements` of the result, in row-major order.
+    #[inline]
+    pub fn for_each_position(&self, table: &[isize], elements: Range<usize>, mut visit: impl FnMut(usize)) {
+        let step = self.step();
+        self.walk(table, elements, |base, offsets, len| {
+            for start in starts(base, offsets, 1) {
+                (0..len as isize).for_each(|i| visit(start.wrapping_add_signed(i * step)));
+            }
+        });
     }
 
     /// The distance between neighbours in the runs of [`walk`](Self::walk).
@@ -185,26 +325,39 @@ fn each_run(
     })
 }
 
-fn read_sized<const N: usize>(
-    picks: &Picks,
+fn relative(layout: Layout) -> Layout {
+    Layout { offset: 0, ..layout.coalesced() }
+}
+
+fn mismatch(data: &Layout, indices: &Layout, why: &'static str) -> Error {
+    Error::Indices { indices: indices.shape.to_vec(), shape: data.shape.to_vec(), why }
+}
+
+#[inline(always)]
+fn starts(base: usize, offsets: &[isize], size: usize) -> impl Iterator<Item = usize> + '_ {
+    offsets.iter().map(move |&offset| base.wrapping_add_signed(offset).wrapping_mul(size))
+}
+
+#[inline(always)]
+fn read_items<const N: usize, const EXACT: bool>(
+    width: usize,
     source: &[u8],
-    table: &[isize],
-    first: usize,
+    starts: impl Iterator<Item = usize>,
     target: &mut [u8],
 ) {
-    let (source, mut target) = (source.as_chunks::<N>().0, target.as_chunks_mut::<N>().0);
-    let step = picks.step();
-    picks.walk(table, first..first + target.len(), |base, offsets, len| {
-        let runs = target.split_off_mut(..offsets.len() * len).expect("the walk covers the target exactly");
-        let starts = offsets.iter().map(|&offset| base.wrapping_add_signed(offset));
-        if len == 1 {
-            return runs.iter_mut().zip(starts).for_each(|(slot, start)| *slot = source[start]);
-        }
-        for (run, start) in runs.chunks_exact_mut(len).zip(starts) {
-            match step {
-                1 => run.copy_from_slice(&source[start..start + len]),
-                _ => (0..).zip(run).for_each(|(i, slot)| *slot = source[start.wrapping_add_signed(i * step)]),
-            }
-        }
-    });
+    for (slot, start) in target.chunks_exact_mut(if EXACT { N } else { width }).zip(starts) {
+        copy_item::<N, EXACT>(width, &source[start..], slot);
+    }
+}
+
+#[inline(always)]
+fn write_items<const N: usize, const EXACT: bool>(
+    width: usize,
+    source: &[u8],
+    starts: impl Iterator<Item = usize>,
+    target: &mut [u8],
+) {
+    for (item, start) in source.chunks_exact(if EXACT { N } else { width }).zip(starts) {
+        copy_item::<N, EXACT>(width, item, &mut target[start..]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Error, Interval, Layout, MAX_RANK, Result, resolve_index};
+use crate::{Error, Int, Interval, Layout, MAX_RANK, Result, resolve_index};
 
 impl Layout {
     /// Keeps an interval of one axis.
@@ -26,8 +26,10 @@ impl Layout {
     /// Keeps a range of one axis, or as much of it as there is.
     #[inline]
     pub fn narrow(self, axis: usize, range: Range<usize>) -> Result<Self> {
-        let bound = |position| Some(i64::try_from(position).unwrap_or(i64::MAX));
-        self.slice(axis, Interval { start: bound(range.start), end: bound(range.end), step: 1 })
+        self.slice(
+            axis,
+            Interval { start: Some(range.start.to_i64()), end: Some(range.end.to_i64()), step: 1 },
+        )
     }
 
     /// Fixes one axis at `index`, which may count from the end, and removes it.
@@ -53,6 +55,17 @@ impl Layout {
         Ok(self)
     }
 
+    /// Broadcasts a value to the shape of what it is assigned to. As in NumPy, it may have extra leading
+    /// axes of size 1.
+    pub fn assigned_to(&self, shape: &[usize]) -> Result<Self> {
+        match self.rank().saturating_sub(shape.len()) {
+            extra @ 1.. if self.shape[..extra].iter().all(|&size| size == 1) => {
+                self.of_axes(extra..self.rank()).broadcast_to(shape)
+            }
+            _ => self.broadcast_to(shape),
+        }
+    }
+
     /// Reverses the order of the axes.
     #[inline]
     pub fn transposed(mut self) -> Self {
@@ -74,6 +87,20 @@ impl Layout {
         let mut diagonal = square.of_axes((0..square.rank()).filter(|&axis| axis != rows && axis != columns));
         diagonal.push(len, if len > 1 { square.strides[rows] + square.strides[columns] } else { 1 });
         Ok(diagonal)
+    }
+
+    /// The position of the element at `indices`, one for each axis, which may count from the end.
+    #[inline]
+    pub fn position<I: Int>(&self, indices: &[I]) -> Result<usize> {
+        if indices.len() != self.rank() {
+            return Err(Error::IndexRank { found: indices.len(), rank: self.rank() });
+        }
+        let mut position = self.offset;
+        for (axis, (index, (size, stride))) in indices.iter().zip(self.axes()).enumerate() {
+            position =
+                position.wrapping_add_signed(resolve_index(index.to_i64(), axis, size)? as isize * stride);
+        }
+        Ok(position)
     }
 
     /// These axes alone, with the others at index 0.

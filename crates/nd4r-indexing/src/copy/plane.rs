@@ -1,0 +1,154 @@
+//! The two innermost loops of a copy, in portable code.
+
+/// Calls `function::<N, EXACT>` for items of `width` bytes, as [`copy_item`] moves them.
+macro_rules! by_width {
+    ($width:expr, $function:ident($($argument:expr),*)) => {
+        match $width {
+            1 => $function::<1, true>($($argument),*),
+            2 => $function::<2, true>($($argument),*),
+            4 => $function::<4, true>($($argument),*),
+            8 => $function::<8, true>($($argument),*),
+            16 => $function::<16, true>($($argument),*),
+            3 => $function::<2, false>($($argument),*),
+            5..8 => $function::<4, false>($($argument),*),
+            9..16 => $function::<8, false>($($argument),*),
+            17..=32 => $function::<16, false>($($argument),*),
+            33..=64 => $function::<32, false>($($argument),*),
+            _ => $function::<{ usize::MAX }, false>($($argument),*),
+        }
+    };
+}
+pub(crate) use by_width;
+
+/// Copies the first `width` bytes. Short items are one move of `N` bytes or two that overlap, since a call
+/// to `memcpy` costs several times as much.
+#[inline(always)]
+pub(crate) fn copy_item<const N: usize, const EXACT: bool>(width: usize, source: &[u8], target: &mut [u8]) {
+    let width = if EXACT { N } else { width };
+    let (source, target) = (&source[..width], &mut target[..width]);
+    if EXACT || N == usize::MAX {
+        target.copy_from_slice(source);
+    } else {
+        target[..N].copy_from_slice(&source[..N]);
+        target[width - N..].copy_from_slice(&source[width - N..]);
+    }
+}
+
+/// One loop of a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// The number of steps.
+    pub len: usize,
+    /// The bytes of one step in the source.
+    pub from: isize,
+    /// The bytes of one step in the target.
+    pub to: usize,
+}
+
+impl Axis {
+    pub(crate) const ONCE: Self = Self { len: 1, from: 0, to: 0 };
+
+    /// The position in the source `steps` after `start`.
+    #[inline(always)]
+    pub fn source_at(self, start: usize, steps: usize) -> usize {
+        start.wrapping_add_signed((steps as isize).wrapping_mul(self.from))
+    }
+
+    pub(crate) fn is_denser_than(self, other: Self) -> bool {
+        self.from != 0 && self.from.unsigned_abs() < other.from.unsigned_abs()
+    }
+
+    /// Copies a line of items from `source[from]` to the start of `target`.
+    #[inline]
+    pub(crate) fn copy(self, width: usize, source: &[u8], from: usize, target: &mut [u8]) {
+        if self.from == width as isize && self.to == width {
+            return target[..self.len * width].copy_from_slice(&source[from..][..self.len * width]);
+        }
+        by_width!(width, copy_line(self, width, source, from, target));
+    }
+}
+
+/// A rectangle of items. The columns are neighbours in the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plane {
+    /// The bytes in an item.
+    pub width: usize,
+    /// The loop from row to row.
+    pub rows: Axis,
+    /// The loop along a row.
+    pub columns: Axis,
+}
+
+impl Plane {
+    /// Copies the items, from `source[from]` on, to the start of `target`.
+    pub fn copy(&self, source: &[u8], from: usize, target: &mut [u8]) {
+        by_width!(self.width, copy_plane(self, source, from, target));
+    }
+}
+
+fn copy_plane<const N: usize, const EXACT: bool>(
+    plane: &Plane,
+    source: &[u8],
+    from: usize,
+    target: &mut [u8],
+) {
+    let Plane { width, rows, columns } = *plane;
+    // Tiles keep the cache lines that one line of items touches until the next line uses the rest of them.
+    let (along, across, tile) = if columns.len < 12 && rows.len > columns.len && width <= 64 {
+        (rows, columns, 128)
+    } else {
+        (columns, rows, if rows.is_denser_than(columns) && width < 64 { 64 } else { columns.len })
+    };
+    for band in (0..across.len).step_by(256) {
+        for first in (0..along.len).step_by(tile) {
+            let line = Axis { len: tile.min(along.len - first), ..along };
+            for index in band..across.len.min(band + 256) {
+                let from = across.source_at(along.source_at(from, first), index);
+                copy_line::<N, EXACT>(
+                    line,
+                    width,
+                    source,
+                    from,
+                    &mut target[first * along.to + index * across.to..],
+                );
+            }
+        }
+    }
+}
+
+#[inline]
+fn copy_line<const N: usize, const EXACT: bool>(
+    line: Axis,
+    width: usize,
+    source: &[u8],
+    from: usize,
+    target: &mut [u8],
+) {
+    let (width, gap) = (if EXACT { N } else { width }, line.from.unsigned_abs());
+    let copy = |source: &[u8], target: &mut [u8]| copy_item::<N, EXACT>(width, source, target);
+    let mut done = 0;
+    if EXACT && line.to == N && (gap == 0 || line.from == -(N as isize)) {
+        let slots = target[..line.len * N].chunks_exact_mut(N);
+        if gap == 0 {
+            let item = &source[from..][..N];
+            return slots.for_each(|slot| copy(item, slot));
+        }
+        let items = source[from + N - line.len * N..from + N].rchunks_exact(N);
+        return items.zip(slots).for_each(|(item, slot)| copy(item, slot));
+    } else if line.len >= 16 && gap >= width && line.to >= width {
+        // Chunks need no bounds check for each item. The last item has no whole chunk.
+        done = line.len - 1;
+        let slots = target[..done * line.to].chunks_exact_mut(line.to);
+        if line.from > 0 {
+            source[from..][..done * gap]
+                .chunks_exact(gap)
+                .zip(slots)
+                .for_each(|(item, slot)| copy(item, slot));
+        } else {
+            let items = source[from + width - done * gap..from + width].rchunks_exact(gap);
+            items.zip(slots).for_each(|(item, slot)| copy(&item[gap - width..], slot));
+        }
+    }
+    (done..line.len)
+        .for_each(|index| copy(&source[line.source_at(from, index)..], &mut target[index * line.to..]));
+}
