@@ -68,6 +68,41 @@ impl<'a, T: Send> Split for Chunks<'a, T> {
     }
 }
 
+/// A mutable slice cut at given places, for parts whose lengths depend on the data.
+pub(crate) struct Stretches<'a, T> {
+    whole: Chunks<'a, T>,
+    cuts: &'a [usize],
+    unit: usize,
+}
+
+impl<'a, T> Stretches<'a, T> {
+    /// Part `n` runs from `cuts[n]` to `cuts[n + 1]`, counted in `unit`s of elements.
+    ///
+    /// # Panics
+    /// Unless the cuts ascend and lie inside `data`.
+    pub(crate) fn new(data: &'a mut [T], cuts: &'a [usize], unit: usize) -> Self {
+        assert!(cuts.is_sorted() && cuts.last().is_some_and(|&last| last <= data.len() / unit));
+        Self { whole: Chunks::new(data, 0), cuts, unit }
+    }
+}
+
+impl<'a, T: Send> Split for Stretches<'a, T> {
+    type Part = &'a mut [T];
+
+    #[inline]
+    fn count(&self) -> usize {
+        self.cuts.len() - 1
+    }
+
+    #[inline]
+    unsafe fn part(&self, number: usize) -> &'a mut [T] {
+        let (start, end) = (self.cuts[number] * self.unit, self.cuts[number + 1] * self.unit);
+        // SAFETY: `new` checked that the stretches are disjoint and inside the slice, and the caller holds no
+        // other stretch of this number.
+        unsafe { slice::from_raw_parts_mut(self.whole.start.add(start), end - start) }
+    }
+}
+
 impl<A: Split, B: Split> Split for (A, B) {
     type Part = (A::Part, B::Part);
 

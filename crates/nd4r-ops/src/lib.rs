@@ -32,7 +32,7 @@ pub mod window;
 pub use context::Context;
 pub use error::{Error, Result};
 pub use integers::Integers;
-pub use nd4r_kernels::{Chunks, Cpu, Isa, ThreadError};
+pub use nd4r_kernels::{Chunks, Cpu, Isa, ThreadError, copy};
 pub use op::{Binding, Inferred, Named, Need, Op, Packed, PerOutput, Prepared, arity};
 pub use registry::Registry;
 pub use staging::Staging;

@@ -123,6 +123,11 @@ impl<'a> Staging<'a> {
         let sizes = sizes.chain(wide.iter().map(|(narrowing, layout)| bytes_of(layout, narrowing.from)));
         let extra = sizes.fold(0usize, |total, size| total.saturating_add(size.next_multiple_of(ALIGNMENT)));
         let (layouts, scratch) = (inner.layouts.clone(), extra.saturating_add(inner.scratch));
+        let untouched = |&(output, input): &(u16, u16)| {
+            staged.iter().all(|staged| staged.input != input.into())
+                && self.narrowings.iter().all(|narrowing| narrowing.output != output.into())
+        };
+        let overwrites = inner.overwrites.iter().copied().filter(untouched).collect();
         let cpu = self.context.cpu_for_bytes(extra.saturating_mul(2)).clone();
         let step = Step::late(move |call| {
             let mut scratch = call.scratch;
@@ -145,7 +150,7 @@ impl<'a> Staging<'a> {
             inner.run(Call {
                 inputs: &inputs,
                 outputs: &mut outputs,
-                overwritten: &[],
+                overwritten: call.overwritten,
                 scratch,
                 late: call.late,
             })?;
@@ -154,7 +159,7 @@ impl<'a> Staging<'a> {
             }
             Ok(())
         });
-        Ok(Step { layouts, scratch, ..step })
+        Ok(Step { layouts, scratch, overwrites, ..step })
     }
 }
 

@@ -77,6 +77,9 @@ impl<'a> Fact<'a> {
     /// The known value as a list of integers, such as a shape or some axes. `what` names it in errors.
     pub fn integers(&self, what: &str) -> Result<Dims<i64>> {
         ensure!(self.rank() <= 1, "{what} must be a number or a list, but has shape {:?}", self.shape());
+        if self.dtype == DType::I64 && self.layout.is_contiguous() {
+            return Ok(Dims::from_slice(self.known()?.data()));
+        }
         let integer = |scalar| match scalar {
             Scalar::Int(value) => Ok(i64::try_from(value).unwrap_or(i64::MAX)),
             _ => Err(invalid!("{what} must be integers, but has type {}", self.dtype)),

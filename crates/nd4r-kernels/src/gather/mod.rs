@@ -1,24 +1,23 @@
 //! Reads and writes the elements that indices or masks pick.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+mod mask;
+mod scatter;
 
+pub use mask::Mask;
 use nd4r_indexing::{Picks, Result};
+pub use scatter::{Combine, scatter};
 
 use crate::{Chunks, Cpu};
 
 /// The bytes that one task writes.
 const TASK: usize = 32 << 10;
 
-/// Fills the table of `picks`. Of several bad indices, the thread count does not decide which is reported.
+/// Fills the table of `picks`.
 pub fn resolve(cpu: &Cpu, picks: &Picks, arrays: &[&[i64]], table: &mut [isize]) -> Result<()> {
     const ENTRIES: usize = 2048;
-    let failed = AtomicBool::new(false);
-    cpu.for_each(Chunks::new(table, ENTRIES), |task, entries| {
-        if picks.resolve(arrays, task * ENTRIES, entries).is_err() {
-            failed.store(true, Relaxed);
-        }
-    });
-    if failed.into_inner() { picks.resolve(arrays, 0, table) } else { Ok(()) }
+    cpu.try_for_each(Chunks::new(table, ENTRIES), |task, entries| {
+        picks.resolve(arrays, task * ENTRIES, entries)
+    })
 }
 
 /// Fills `target` with the picked elements of `size` bytes, in row-major order.

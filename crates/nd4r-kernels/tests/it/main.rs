@@ -1,5 +1,6 @@
 //! The kernels against naive loops.
 
+mod copy;
 mod products;
 mod reduce;
 mod sort;

@@ -1,6 +1,7 @@
 //! Joins tensors along an axis.
 
-use nd4r_indexing::{Layout, Shape, copy, element_count, resolve_axis};
+use nd4r_indexing::{Layout, Shape, copy::Plan, element_count, resolve_axis};
+use nd4r_kernels::copy;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -45,20 +46,21 @@ impl Op for Concat {
         Ok(Inferred::one(&shape))
     }
 
-    fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], _: &Context) -> Result<Binding> {
+    fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let axis = resolve_axis(self.axis, shapes[0].len())?;
-        let largest = inputs.iter().rev().max_by_key(|input| input.layout.span().len()).unwrap_or(&inputs[0]);
+        let largest = inputs.iter().rev().max_by_key(|input| input.layout.len()).unwrap_or(&inputs[0]);
         let (order, size) = (largest.layout.order(), largest.dtype.size());
         let (output, mut end) = (Layout::dense(&shapes[0], &order)?, 0);
-        let mut places = SmallVec::<[Layout; 4]>::new();
+        let mut plans = SmallVec::<[Plan; 2]>::new();
         for input in inputs {
             let start = end;
             end += input.shape()[axis];
-            places.push(output.clone().narrow(axis, start..end)?);
+            plans.push(Plan::new(size, input.layout, &output.clone().narrow(axis, start..end)?));
         }
+        let cpu = context.cpu_for_bytes(2 * output.len() * size).clone();
         let step = Step::new(shapes, move |call| {
-            for (input, place) in call.inputs.iter().zip(&places) {
-                copy::strided(size, input.bytes, input.layout, call.outputs[0], place);
+            for (input, plan) in call.inputs.iter().zip(&plans) {
+                copy::run(&cpu, plan, input.bytes, call.outputs[0]);
             }
             Ok(())
         });

@@ -34,21 +34,41 @@ macro_rules! view_op {
 
 mod axes;
 mod concat;
+mod pad;
+mod repeat;
 mod reshape;
 mod shape;
 mod slice;
+mod triangle;
 
 pub use axes::{BroadcastTo, Expand, Squeeze, Transpose, Unsqueeze};
 pub use concat::Concat;
+use nd4r_indexing::{Shape, copy::Plan};
+pub use pad::{Pad, PadMode, Roll, Widths};
+pub use repeat::{Repeat, Tile};
 pub use reshape::{Contiguous, Flatten, Reshape};
 pub use shape::{ShapeOf, Size};
 pub use slice::{Diagonal, Flip, Parts, Slice, Split};
+pub use triangle::{Diag, Triangle};
+
+use crate::{Context, Result, Step};
 
 pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<BroadcastTo>().register::<Expand>().register::<Transpose>();
     registry.register::<Squeeze>().register::<Unsqueeze>();
-    registry.register::<Concat>();
+    registry.register::<Concat>().register::<Pad>().register::<Roll>();
+    registry.register::<Repeat>().register::<Tile>();
+    registry.register::<Diag>().register::<Triangle>();
     registry.register::<Contiguous>().register::<Flatten>().register::<Reshape>();
     registry.register::<ShapeOf>().register::<Size>();
     registry.register::<Diagonal>().register::<Flip>().register::<Slice>().register::<Split>();
+}
+
+/// The step that makes its output by one copy out of input 0.
+fn copy_step(plan: Plan, shapes: &[Shape], context: &Context) -> Result<Step> {
+    let cpu = context.cpu_for_bytes(2 * plan.bytes()).clone();
+    Step::new(shapes, move |call| {
+        nd4r_kernels::copy::run(&cpu, &plan, call.inputs[0].bytes, call.outputs[0]);
+        Ok(())
+    })
 }

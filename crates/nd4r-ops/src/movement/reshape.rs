@@ -1,11 +1,11 @@
 //! The same elements in row-major order under another shape: a view if the strides allow, else a copy.
 
-use nd4r_indexing::{Shape, element_count, resolve_axis};
-use nd4r_kernels::copy::pack;
+use nd4r_indexing::{Shape, copy::Plan, element_count, resolve_axis};
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
-use crate::{Binding, Context, Fact, Inferred, Integers, Need, Op, PerOutput, Result, Step, arity, invalid};
+use super::copy_step;
+use crate::{Binding, Context, Fact, Inferred, Integers, Need, Op, PerOutput, Result, arity, invalid};
 
 /// Gives the elements a new shape.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +97,7 @@ impl Op for Contiguous {
         if inputs[0].layout.is_contiguous() && !self.always_copy {
             return Ok(Binding::View(inputs[0].layout.clone()));
         }
-        copy(&inputs[0], shapes, context)
+        packed(&inputs[0], shapes, context)
     }
 }
 
@@ -105,15 +105,9 @@ fn view_or_copy(input: &Fact<'_>, shapes: &[Shape], context: &Context) -> Result
     input
         .layout
         .reshape(&shapes[0])?
-        .map_or_else(|| copy(input, shapes, context), |view| Ok(Binding::View(view)))
+        .map_or_else(|| packed(input, shapes, context), |view| Ok(Binding::View(view)))
 }
 
-fn copy(input: &Fact<'_>, shapes: &[Shape], context: &Context) -> Result<Binding> {
-    let cpu = context.cpu_for_bytes(2 * input.layout.len() * input.dtype.size()).clone();
-    let step = Step::new(shapes, move |call| {
-        let input = call.inputs[0];
-        pack(&cpu, input.bytes, input.dtype, input.layout, call.outputs[0], input.dtype);
-        Ok(())
-    });
-    step.map(Binding::Step)
+fn packed(input: &Fact<'_>, shapes: &[Shape], context: &Context) -> Result<Binding> {
+    Ok(copy_step(Plan::packing(input.dtype.size(), input.layout), shapes, context)?.into())
 }

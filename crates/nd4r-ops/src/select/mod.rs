@@ -1,11 +1,20 @@
 //! Ops that pick elements by their positions or values.
 
+mod address;
 mod gather;
-mod nonzero;
+mod masks;
+mod scatter;
+mod segment;
 
-pub use gather::Gather;
-pub use nonzero::NonZero;
+pub use address::{Address, Indexer};
+pub use gather::{Gather, Pick};
+pub use masks::{Compress, NonZero};
+pub use nd4r_kernels::gather::Combine;
+pub use scatter::Scatter;
+pub use segment::{Fold, Segment};
 
 pub(crate) fn register(registry: &mut crate::Registry) {
-    registry.register::<Gather>().register::<NonZero>();
+    registry.register::<Gather>().register::<Pick>();
+    registry.register::<Compress>().register::<NonZero>();
+    registry.register::<Scatter>().register::<Segment>();
 }
