@@ -19,7 +19,8 @@ impl Array {
         value.check_fits(dtype)?;
         let one = Self::scalar(value, dtype)?;
         Self::written(shape, dtype, |bytes| {
-            one.with_layout(Layout::scalar().broadcast_to(shape)?)?.pack(bytes, dtype)
+            one.with_layout(Layout::scalar().broadcast_to(shape)?)?.pack(bytes, dtype);
+            Ok(())
         })
     }
 

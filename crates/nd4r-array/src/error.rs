@@ -35,6 +35,8 @@ pub enum Error {
     Gaps,
     #[error("the elements may overlap, so they cannot be lent for writing")]
     Overlapping,
+    #[error("an index must hold integers or booleans, not {0}")]
+    IndexType(DType),
     #[error("a bool array holds a byte other than 0 and 1")]
     InvalidBool,
     #[error("the shape of this graph value is not known until the program runs")]

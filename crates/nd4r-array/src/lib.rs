@@ -17,6 +17,7 @@ mod array;
 mod compare;
 mod construct;
 mod error;
+mod index;
 mod print;
 mod sparse;
 mod view;
@@ -39,7 +40,8 @@ pub use construct::Nested;
 #[cfg(feature = "ops")]
 pub use eager::{evaluate, evaluate_into};
 pub use error::{Error, Result};
-pub use nd4r_indexing::{Layout, Shape};
+pub use index::{Coordinates, IndexArray, Source};
+pub use nd4r_indexing::{Index, Interval, IntoIndex, Layout, NDIndex, Shape, idx};
 pub use nd4r_types::{Complex32, Complex64, DType, Element, Scalar};
 #[cfg(feature = "ops")]
 pub use random::{Philox, Seed};
@@ -50,5 +52,5 @@ pub use view_mut::ArrayViewMut;
 /// The traits that hold the math vocabulary.
 #[cfg(feature = "ops")]
 pub mod prelude {
-    pub use crate::math::*;
+    pub use crate::{idx, math::*};
 }

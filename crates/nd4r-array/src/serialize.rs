@@ -60,7 +60,9 @@ impl Serialize for Data<'_> {
             return serializer.serialize_bytes(view.bytes());
         }
         let packed = Array::written(view.shape(), view.dtype, |bytes| {
-            view.pack(bytes, view.dtype).map(|()| swap_unless_little_endian(bytes, view.dtype))
+            view.pack(bytes, view.dtype);
+            swap_unless_little_endian(bytes, view.dtype);
+            Ok(())
         });
         serializer.serialize_bytes(packed.map_err(ser::Error::custom)?.bytes())
     }

@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
-use nd4r_indexing::{Layout, copy};
+use nd4r_indexing::Layout;
 use nd4r_memory::{Buffer, Storage};
-use nd4r_types::{DType, Element, Scalar, converter};
+use nd4r_types::{DType, Element, Scalar};
 
 use crate::{Array, Error, Result};
 
@@ -136,7 +136,7 @@ impl<'a> ArrayView<'a> {
     /// A row-major copy, converted as NumPy's `astype` does.
     pub fn to_dtype(&self, dtype: DType) -> Result<Array> {
         let mut buffer = Buffer::zeroed(self.len() * dtype.size())?;
-        self.pack(&mut buffer, dtype)?;
+        self.pack(&mut buffer, dtype);
         Ok(Array::from_buffer(buffer, dtype, Layout::contiguous(self.shape())?))
     }
 
@@ -168,22 +168,24 @@ impl<'a> ArrayView<'a> {
     }
 
     /// Fills `target` with the elements in row-major order.
-    pub(crate) fn pack(&self, target: &mut [u8], dtype: DType) -> Result<()> {
-        const BLOCK: usize = 1024;
-        let (size, convert) = (self.dtype.size(), converter(self.dtype, dtype));
-        if self.layout.is_contiguous() {
-            convert(self.bytes(), target);
-        } else if dtype == self.dtype {
-            copy::read(size, self.bytes(), &self.layout.coalesced(), 0, target);
-        } else {
-            let (layout, mut block) = (self.layout.coalesced(), Buffer::recycled(BLOCK * size)?);
-            for (first, target) in (0..).step_by(BLOCK).zip(target.chunks_mut(BLOCK * dtype.size())) {
-                let block = &mut block[..target.len() / dtype.size() * size];
-                copy::read(size, self.bytes(), &layout, first, block);
-                convert(block, target);
-            }
+    #[cfg(feature = "ops")]
+    pub(crate) fn pack(&self, target: &mut [u8], dtype: DType) {
+        let cpu = nd4r_ops::Context::shared().cpu_for_bytes(2 * target.len());
+        nd4r_ops::copy::pack(cpu, self.bytes(), self.dtype, &self.layout, target, dtype);
+    }
+
+    /// Fills `target` with the elements in row-major order.
+    #[cfg(not(feature = "ops"))]
+    pub(crate) fn pack(&self, target: &mut [u8], dtype: DType) {
+        use nd4r_indexing::copy;
+
+        let (size, convert) = (self.dtype.size(), nd4r_types::converter(self.dtype, dtype));
+        if dtype == self.dtype {
+            return copy::Plan::packing(size, &self.layout).run(self.bytes(), target);
         }
-        Ok(())
+        copy::in_blocks(size, self.bytes(), &self.layout, &mut |first, block| {
+            convert(block, &mut target[first * dtype.size()..][..block.len() / size * dtype.size()]);
+        });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nd4r_indexing::{Layout, copy};
+use nd4r_indexing::{Layout, copy::Plan};
 use nd4r_types::{DType, Element};
 
 use crate::{
@@ -83,16 +83,25 @@ impl<'a> ArrayViewMut<'a> {
 
     /// Overwrites every element with `source`, broadcast and converted as needed.
     pub fn assign(&mut self, source: &ArrayView<'_>) -> Result<()> {
-        let spread = source.layout.broadcast_to(self.shape())?;
-        if self.layout.is_dense() {
+        let spread = source.layout.assigned_to(self.shape())?;
+        if source.dtype == self.dtype {
+            let plan = Plan::new(self.dtype.size(), &spread, &self.layout);
+            #[cfg(feature = "ops")]
+            nd4r_ops::copy::run(
+                nd4r_ops::Context::shared().cpu_for_bytes(2 * plan.bytes()),
+                &plan,
+                source.bytes(),
+                self.bytes,
+            );
+            #[cfg(not(feature = "ops"))]
+            plan.run(source.bytes(), self.bytes);
+        } else if self.layout.is_dense() {
             let in_memory_order = spread.permute(&self.layout.order())?;
-            source.view().with_layout(in_memory_order)?.pack(self.bytes, self.dtype)
-        } else if source.dtype == self.dtype {
-            copy::strided(self.dtype.size(), source.bytes(), &spread, self.bytes, &self.layout);
-            Ok(())
+            source.view().with_layout(in_memory_order)?.pack(self.bytes, self.dtype);
         } else {
-            self.assign(&source.to_dtype(self.dtype)?.0)
+            self.assign(&source.to_dtype(self.dtype)?.0)?;
         }
+        Ok(())
     }
 }
 

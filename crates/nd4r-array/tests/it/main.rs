@@ -1,3 +1,4 @@
 //! Tests of arrays that need no graph.
 
 mod compare;
+mod index;

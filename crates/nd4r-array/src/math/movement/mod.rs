@@ -1,19 +1,22 @@
 //! Reshaping, joining and rearranging.
 
+mod join;
 mod lists;
 
+pub(super) use join::Converted;
+pub use join::{Grid, concat, hstack, meshgrid, stack, vstack};
 pub use lists::IntList;
 use lists::axis_list;
+pub use nd4r_ops::movement::PadMode;
 use nd4r_ops::{
     Integers, Op,
     movement::{
-        BroadcastTo, Concat, Contiguous, Diagonal, Expand, Flatten, Flip, Parts, Reshape, ShapeOf, Size,
-        Slice, Split, Squeeze, Transpose, Unsqueeze,
+        BroadcastTo, Contiguous, Diag, Diagonal, Expand, Flatten, Flip, Pad, Parts, Repeat, Reshape, Roll,
+        ShapeOf, Size, Slice, Split, Squeeze, Tile, Transpose, Triangle, Unsqueeze, Widths,
     },
 };
-use smallvec::SmallVec;
 
-use super::{Math, Operand, Tensor};
+use super::{Math, Operand, Reductions, Tensor};
 use crate::Result;
 
 /// Functions that rearrange elements. Where NumPy gives a view, the result shares the array's storage.
@@ -93,6 +96,11 @@ pub trait Movement: Math {
         one(self, Unsqueeze { axes: axes.to_list().into() })
     }
 
+    /// Adds leading axes of size 1 until there are `rank` axes, as NumPy's `atleast_2d` does for 2.
+    fn at_least(&self, rank: u8) -> Result<Self::Tensor> {
+        one(self, Expand { shape: Integers::Fixed(smallvec::smallvec![1; rank.into()]) })
+    }
+
     /// Repeats the elements to fill `shape`.
     fn broadcast_to(&self, shape: impl IntList) -> Result<Self::Tensor> {
         one(self, BroadcastTo { shape: shape.to_list().into() })
@@ -154,6 +162,68 @@ pub trait Movement: Math {
         one(self, Diagonal { offset, axes: [rows, columns] })
     }
 
+    /// The sum along a [`diagonal`](Self::diagonal). NumPy's default is `trace(0, 0, 1)`.
+    fn trace(&self, offset: i64, rows: isize, columns: isize) -> Result<Self::Tensor> {
+        self.diagonal(offset, rows, columns)?.sum(-1)
+    }
+
+    /// The square matrix with this vector on a diagonal, or this matrix's diagonal.
+    fn diag(&self, offset: i64) -> Result<Self::Tensor> {
+        one(self, Diag { offset })
+    }
+
+    /// Zeroes what lies above a diagonal of the last two axes.
+    fn tril(&self, offset: i64) -> Result<Self::Tensor> {
+        one(self, Triangle { upper: false, offset: [offset].into() })
+    }
+
+    /// Zeroes what lies below a diagonal of the last two axes.
+    fn triu(&self, offset: i64) -> Result<Self::Tensor> {
+        one(self, Triangle { upper: true, offset: [offset].into() })
+    }
+
+    /// Adds a border, of zeros if the mode is constant. `widths` is one for all sides, one `[before, after]`
+    /// for all axes, or such a pair for each axis.
+    fn pad(&self, widths: impl IntList, mode: PadMode) -> Result<Self::Tensor> {
+        one(self, Pad { widths: Widths::Pairs(widths.to_list().into()), axes: None, mode, has_value: false })
+    }
+
+    /// Adds a [border](Self::pad) of one number.
+    fn pad_with(&self, widths: impl IntList, value: impl Operand<Self::Tensor>) -> Result<Self::Tensor> {
+        let op = Pad {
+            widths: Widths::Pairs(widths.to_list().into()),
+            axes: None,
+            mode: PadMode::Constant,
+            has_value: true,
+        };
+        Self::Tensor::apply(op, &[self.arg(), Converted::new(value.arg(), self.arg().dtype())?.arg()])
+    }
+
+    /// Lays so many copies side by side along each of the last axes.
+    fn tile(&self, counts: impl IntList) -> Result<Self::Tensor> {
+        one(self, Tile { counts: counts.to_list().into() })
+    }
+
+    /// Repeats each slice along `axis`, by one count for all or by its own.
+    fn repeat(&self, counts: impl IntList, axis: isize) -> Result<Self::Tensor> {
+        one(self, Repeat { axis, counts: counts.to_list().into() })
+    }
+
+    /// [Repeats](Self::repeat) by counts that a tensor holds.
+    fn repeat_by(&self, counts: impl Operand<Self::Tensor>, axis: isize) -> Result<Self::Tensor> {
+        Self::Tensor::apply(Repeat { axis, counts: Integers::Input(1) }, &[self.arg(), counts.arg()])
+    }
+
+    /// Shifts the elements along these axes. Those that pass one end come back at the other.
+    fn roll(&self, shifts: impl IntList, axes: impl IntList) -> Result<Self::Tensor> {
+        one(self, Roll { shifts: shifts.to_list().into(), axes: axes.to_list().into() })
+    }
+
+    /// Shifts the elements in row-major order, as NumPy's `roll` does without an axis.
+    fn roll_flat(&self, shift: i64) -> Result<Self::Tensor> {
+        self.ravel()?.roll(shift, 0)?.reshape_like(self.arg())
+    }
+
     /// The shape as an `int64` vector, which a graph computes as it runs.
     fn shape_of(&self) -> Result<Self::Tensor> {
         one(self, ShapeOf::default())
@@ -166,11 +236,6 @@ pub trait Movement: Math {
 }
 
 impl<M: Math> Movement for M {}
-
-/// Joins tensors along an axis that they have.
-pub fn concat<'a, M: Math + 'a>(parts: impl IntoIterator<Item = &'a M>, axis: isize) -> Result<M::Tensor> {
-    M::Tensor::apply(Concat { axis }, &parts.into_iter().map(M::arg).collect::<SmallVec<[_; 4]>>())
-}
 
 #[inline]
 fn one<M: Math + ?Sized>(input: &M, op: impl Op) -> Result<M::Tensor> {
