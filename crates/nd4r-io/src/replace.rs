@@ -4,6 +4,9 @@ use std::{
     fs::{self, File, Metadata, OpenOptions},
     io::{self, BufWriter, ErrorKind},
     path::{Path, PathBuf},
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
 };
 
 use tempfile::NamedTempFile;
@@ -48,11 +51,34 @@ fn replace(path: &Path, write: Writer<'_>) -> Result<()> {
         let target = follow_links(path);
         let folder = folder_of(&target);
         let new = create_in(folder, old.as_ref())?;
-        fill(new.as_file(), write)?;
-        new.as_file().sync_all()?;
+        fill_and_sync(new.as_file(), write)?;
         new.persist(&target).map_err(|failure| failure.error)?;
         sync_folder(folder);
         Ok(())
+    })
+}
+
+/// Left alone, the system starts on the disk only at the final sync. A second thread keeps it busy meanwhile.
+fn fill_and_sync(file: &File, write: Writer<'_>) -> Result<()> {
+    const WORTH_A_SYNC: u64 = 8 << 20;
+    thread::scope(|scope| {
+        let (writing, stopped) = mpsc::channel::<()>();
+        let syncer = thread::Builder::new().spawn_scoped(scope, move || {
+            let mut synced = 0;
+            while stopped.recv_timeout(Duration::from_millis(2)) == Err(RecvTimeoutError::Timeout) {
+                let len = file.metadata()?.len();
+                if len >= synced + WORTH_A_SYNC {
+                    file.sync_data()?;
+                    synced = len;
+                }
+            }
+            io::Result::Ok(())
+        });
+        fill(file, write)?;
+        drop(writing);
+        // The system reports a failed write once, so the error of an early sync must not be lost.
+        syncer.map_or(Ok(()), |syncer| syncer.join().expect("syncing does not panic"))?;
+        Ok(file.sync_all()?)
     })
 }
 

@@ -122,7 +122,7 @@ impl Source for Input<'_> {
     fn read_most(&mut self, target: &mut [u8]) -> io::Result<usize> {
         match self {
             #[cfg(unix)]
-            Self::File(file) if target.len() >= 2 * PIECE => read_on_threads(file, target),
+            Self::File(file) if target.len() >= 2 * WORTH_A_THREAD => read_on_threads(file, target),
             _ => read_until_full(target, |rest, _| self.read(rest)),
         }
     }
@@ -153,9 +153,8 @@ impl Seek for Input<'_> {
     }
 }
 
-/// What one thread reads at a time.
 #[cfg(unix)]
-const PIECE: usize = 8 << 20;
+const WORTH_A_THREAD: usize = 4 << 20;
 
 /// Reading a cached file costs page faults and a copy, and both divide among cores.
 #[cfg(unix)]
@@ -163,9 +162,14 @@ fn read_on_threads(file: &mut File, target: &mut [u8]) -> io::Result<usize> {
     use std::{os::unix::fs::FileExt, sync::Mutex, thread};
 
     const MOST_THREADS: usize = 8;
+    // Pieces are whole huge pages, so that no two threads fault on the same one.
+    const PIECE: usize = 2 << 20;
     let (start, len) = (file.stream_position()?, target.len());
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(len / PIECE).min(MOST_THREADS);
-    let pieces = Mutex::new((0..).step_by(PIECE).zip(target.chunks_mut(PIECE)));
+    let threads =
+        thread::available_parallelism().map_or(1, usize::from).min(len / WORTH_A_THREAD).min(MOST_THREADS);
+    let (head, rest) = target.split_at_mut(target.as_ptr().addr().wrapping_neg() % PIECE);
+    let rest = (head.len()..).step_by(PIECE).zip(rest.chunks_mut(PIECE));
+    let pieces = Mutex::new([(0, head)].into_iter().chain(rest));
     let next = || pieces.lock().expect("no thread panics with the lock").next();
     let work = || -> io::Result<usize> {
         while let Some((first, piece)) = next() {
