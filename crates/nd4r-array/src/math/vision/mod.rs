@@ -1,10 +1,12 @@
 //! Pictures on their way into a model, and classes and boxes on their way out.
 
 mod boxes;
+mod classes;
 mod preprocess;
 mod presets;
 
 pub use boxes::{Placement, Rect};
+pub use classes::top_n;
 pub use nd4r_ops::vision::{BoxFormat, Filter};
 use nd4r_ops::vision::{NonMaxSuppression, Resample};
 pub use preprocess::{ChannelOrder, Fit, Preprocess};

@@ -221,3 +221,15 @@ fn a_uniform_fill_keeps_away_from_zero() {
     assert_eq!(draw(0.5).unwrap(), draw(0.5).unwrap());
     assert!(draw(1.0).is_err());
 }
+
+#[test]
+fn top_n_reads_every_row_of_a_batch() {
+    let scores = [1u8, 3, 2, 6, 5, 4];
+    for shape in [&[2, 3][..], &[2, 3, 1, 1], &[1, 2, 3]] {
+        let expected = [[(1, 3.0), (2, 2.0), (0, 1.0)], [(0, 6.0), (1, 5.0), (2, 4.0)]];
+        assert_eq!(top_n(&array(&scores, shape), 5).unwrap(), expected);
+    }
+    assert_eq!(top_n(&array(&scores, &[6]), 1).unwrap(), [[(3, 6.0)]]);
+    assert_eq!(top_n(&array(&scores[..2], &[2, 1]), 5).unwrap(), [[(0, 1.0)], [(0, 3.0)]]);
+    assert!(top_n(&array(&[1u8], &[]), 1).is_err());
+}
