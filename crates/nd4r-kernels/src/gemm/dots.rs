@@ -1,5 +1,7 @@
 //! Floating-point products whose operands both lie along the depth, such as a matrix times a vector.
 
+use std::ops::Range;
+
 use fearless_simd::{Simd, prelude::*};
 
 use super::{Real, tile::load};
@@ -11,7 +13,10 @@ const LEAF: usize = 4096;
 /// The rows that are read together: as many streams as it takes to reach the bandwidth of memory.
 const STREAMS: usize = 4;
 
-/// The inner products of several rows with one vector. Distances are in bytes.
+/// The most rows in one call. They are still in the cache for a further vector.
+pub(super) const HANDFUL: usize = 16;
+
+/// The inner products of a handful of rows with one vector. Distances are in bytes.
 ///
 /// It is *valid* if `len` elements can be read at the vector and at each row, and this thread alone may write
 /// the results.
@@ -28,42 +33,38 @@ pub(super) struct Dots<'a> {
 /// # Safety
 /// `dots` must be valid for `T`.
 pub(super) unsafe fn multiply<T: Real>(isa: Isa, dots: &Dots<'_>) {
-    let (groups, rest) = dots.rows.as_chunks::<STREAMS>();
-    let row = |offset| dots.matrix.wrapping_offset(offset).cast::<T>();
-    let mut out = dots.out;
-    let mut write = |sum: T| {
-        // SAFETY: it is called once for each row.
-        unsafe { out.cast::<T>().write_unaligned(sum) };
-        out = out.wrapping_add(dots.out_step);
-    };
-    for group in groups {
-        // SAFETY: these are rows of valid `dots`.
-        unsafe { pairwise(isa, group.map(row), dots.vector.cast(), dots.len) }
-            .into_iter()
-            .for_each(&mut write);
-    }
-    for &offset in rest {
-        // SAFETY: as above.
-        write(unsafe { pairwise(isa, [row(offset)], dots.vector.cast(), dots.len) }[0]);
+    let mut sums = [T::default(); HANDFUL];
+    // SAFETY: the caller's promise.
+    unsafe {
+        pairwise(isa, dots, 0..dots.len, &mut sums);
+        for (row, &sum) in sums[..dots.rows.len()].iter().enumerate() {
+            dots.out.add(row * dots.out_step).cast::<T>().write_unaligned(sum);
+        }
     }
 }
 
-unsafe fn pairwise<T: Real, const R: usize>(
-    isa: Isa,
-    rows: [*const T; R],
-    vector: *const T,
-    len: usize,
-) -> [T; R] {
-    // SAFETY: `len` elements can be read at each pointer, and the halves lie within them.
-    unsafe {
-        if len <= LEAF {
-            return dispatch!(isa, simd => leaf(simd, rows, vector, len));
+unsafe fn pairwise<T: Real>(isa: Isa, dots: &Dots<'_>, range: Range<usize>, sums: &mut [T; HANDFUL]) {
+    if range.len() > LEAF {
+        let (middle, mut high) = (range.start + (range.len() / 2).next_multiple_of(64), *sums);
+        // SAFETY: the halves lie within the range.
+        unsafe {
+            pairwise(isa, dots, range.start..middle, sums);
+            pairwise(isa, dots, middle..range.end, &mut high);
         }
-        let half = (len / 2).next_multiple_of(64);
-        let low = pairwise(isa, rows, vector, half);
-        let high = pairwise(isa, rows.map(|row| row.add(half)), vector.add(half), len - half);
-        std::array::from_fn(|row| low[row] + high[row])
+        return sums.iter_mut().zip(high).for_each(|(sum, high)| *sum += high);
     }
+    let row = |offset| dots.matrix.wrapping_offset(offset).cast::<T>().wrapping_add(range.start);
+    let (vector, (groups, rest)) =
+        (dots.vector.cast::<T>().wrapping_add(range.start), dots.rows.as_chunks::<STREAMS>());
+    // SAFETY: the range lies within the rows and the vector.
+    dispatch!(isa, simd => unsafe {
+        for (group, sums) in groups.iter().zip(sums.as_chunks_mut::<STREAMS>().0) {
+            *sums = leaf(simd, group.map(row), vector, range.len());
+        }
+        for (&offset, sum) in rest.iter().zip(&mut sums[groups.len() * STREAMS..]) {
+            [*sum] = leaf(simd, [row(offset)], vector, range.len());
+        }
+    });
 }
 
 #[inline(always)]

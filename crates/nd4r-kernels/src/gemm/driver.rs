@@ -4,23 +4,22 @@
 
 use std::{ops::Range, slice};
 
-use smallvec::SmallVec;
-
 use super::{
     Addend, Axes, Epilogue, GROUP, LINE, Product, TILE_ROWS, Target,
-    dots::Dots,
+    dots::{Dots, HANDFUL},
+    list::List,
     pack::pack_block,
     plain,
     plan::{Cut, MOST_ROWS, MOST_SPLITS, Method},
-    tile::{Panels, Rows, Strip},
+    tile::{Fetch, Panels, Rows, Strip},
 };
 
 /// The most segments that a tile sums at once.
 const MOST_SEGMENTS: usize = 128;
 
-type Offsets = SmallVec<[isize; MOST_ROWS]>;
+type Offsets = List<isize, MOST_ROWS>;
 type Packer<'a> = &'a (dyn Fn([Range<usize>; 2], &mut [u8]) + Sync);
-type Addends = SmallVec<[Rows; MOST_SPLITS + 4]>;
+type Addends = List<Rows, { MOST_SPLITS + Epilogue::MOST_ADDENDS }>;
 
 /// Where the right operand comes from.
 #[derive(Clone, Copy)]
@@ -34,7 +33,7 @@ impl Product {
     /// Writes the product to `out`, through `epilogue`.
     ///
     /// # Panics
-    /// If a buffer is too short for what the plan describes.
+    /// If a buffer is too short for what the plan describes, or the epilogue has too many addends.
     #[inline]
     pub fn run(&self, a: &[u8], b: &[u8], out: &mut [u8], epilogue: &Epilogue<'_>, scratch: &mut [u8]) {
         self.run_from(a, Source::Bytes(b), out, epilogue, scratch);
@@ -125,7 +124,7 @@ impl Job<'_> {
     fn run(&self, number: usize, scratch: &mut [u8]) {
         let block = self.block(number);
         match (self.plan.method, self.b) {
-            _ if block.depth.is_empty() => self.finish(&block, Addends::new()),
+            _ if block.depth.is_empty() => self.finish(&block, &mut Addends::new()),
             (Method::Dots, Source::Bytes(b)) => self.dots(&block, b),
             (Method::Complex, Source::Bytes(b)) => self.complex(&block, b),
             _ => self.tiles(&block, scratch),
@@ -184,7 +183,7 @@ impl Job<'_> {
     fn list_offsets(&self, axes: &Axes, range: Range<usize>, offsets: &mut Offsets) {
         let (size, step) = (self.plan.size as isize, axes.innermost().1);
         for (first, len) in axes.runs(range) {
-            offsets.extend((0..len as isize).map(|index| (first + index * step) * size));
+            offsets.append(len, |index| (first + index as isize * step) * size);
         }
     }
 
@@ -196,19 +195,21 @@ impl Job<'_> {
         }
         let at = block.out.start.addr() - self.out.start.addr();
         let group = if self.plan.target == Target::SideBySide { block.batch * self.batch_step } else { 0 };
-        addends.extend(self.epilogue.addends.iter().map(|addend| {
+        for addend in self.epilogue.addends {
             let (bytes, step) = match addend {
                 Addend::Row(row) => (&row[group + block.columns.start * self.plan.size..], 0),
                 Addend::Full(all) => (&all[at..], self.out.step),
             };
-            Rows { start: bytes.as_ptr().cast_mut(), step }
-        }));
+            addends.push(Rows { start: bytes.as_ptr().cast_mut(), step });
+        }
         self.epilogue.clamp
     }
 
     fn tiles(&self, block: &Block, scratch: &mut [u8]) {
         let plan = self.plan;
-        let (mut rows, mut segments, mut addends) = (Offsets::new(), Offsets::new(), Addends::new());
+        let mut rows = Offsets::new();
+        let mut segments = Offsets::new();
+        let mut addends = Addends::new();
         self.list_offsets(&plan.a.outer, block.rows.clone(), &mut rows);
         let width = block.columns.len() * plan.size;
         let mut k = block.depth.start;
@@ -216,36 +217,29 @@ impl Job<'_> {
             let run = self.list_segments(k..block.depth.end, &mut segments);
             let depth = k..k + run * segments.len();
             addends.clear();
-            addends.extend((k > block.depth.start).then_some(block.out));
+            if k > block.depth.start {
+                addends.push(block.out);
+            }
             let clamp =
                 if depth.end == block.depth.end { self.list_epilogue(block, &mut addends) } else { None };
-            let mut out = block.out;
-            for group in (0..width).step_by(GROUP) {
-                let group = group..width.min(group + GROUP);
-                let panels = self.panels(block, depth.clone(), group.clone(), scratch);
-                let mut column = group.start;
-                while column < group.end {
-                    let b = Panels {
-                        start: panels.start.wrapping_offset(panels.distance(column - group.start)),
-                        ..panels
-                    };
-                    let strip = Strip {
-                        a: self.left(block),
-                        rows: &rows,
-                        segments: &segments,
-                        run,
-                        b,
-                        ahead: self.ahead(block, &depth, column, b),
-                        width: plan.strip_width.min(width - column),
-                        out,
-                        addends: &addends,
-                        clamp,
-                    };
-                    // SAFETY: the strip is part of this block, and `panels` gives whole lines.
-                    unsafe { (plan.loops.strip)(plan.cpu.isa(), &strip) };
-                    advance(&mut out, &mut addends, plan.strip_width);
-                    column += plan.strip_width;
-                }
+            let mut column = 0;
+            while column < width {
+                let (b, end) = self.panels(block, depth.clone(), column..width, scratch);
+                let strip = Strip {
+                    a: self.left(block),
+                    rows: &rows,
+                    segments: &segments,
+                    run,
+                    b,
+                    fetch: self.fetch(block, &depth, b),
+                    columns: column..end,
+                    out: block.out,
+                    addends: &addends,
+                    clamp,
+                };
+                // SAFETY: the strip is part of this block, and `panels` gives whole lines.
+                unsafe { (plan.loops.strip)(plan.cpu.isa(), &strip) };
+                column = end;
             }
             k = depth.end;
         }
@@ -264,77 +258,80 @@ impl Job<'_> {
         let (first, len) = runs.next().expect("the depth is not empty");
         segments.push(first * self.plan.size as isize);
         if len >= most {
-            return if len == most {
-                len
-            } else {
-                len.div_ceil(len.div_ceil(most)).next_multiple_of(4).min(most)
-            };
+            return if len == most { len } else { len.div_ceil(len.div_ceil(most)) };
         }
         let alike = runs.take((most / len).min(MOST_SEGMENTS) - 1).take_while(|run| run.1 == len);
-        segments.extend(alike.map(|run| run.0 * self.plan.size as isize));
+        alike.for_each(|run| segments.push(run.0 * self.plan.size as isize));
         len
     }
 
-    /// The right operand for `depth` and for the bytes `group` of the block's rows, in whole lines.
+    /// The right operand for `depth`, in whole lines, and how far it reaches into `bytes` of the block's rows.
     #[inline]
-    fn panels(&self, block: &Block, depth: Range<usize>, group: Range<usize>, scratch: &mut [u8]) -> Panels {
+    fn panels(
+        &self,
+        block: &Block,
+        depth: Range<usize>,
+        bytes: Range<usize>,
+        scratch: &mut [u8],
+    ) -> (Panels, usize) {
         let Product { size, method, ref b, .. } = *self.plan;
-        let packed = |start, depth: usize| Panels {
-            start,
-            depth_step: LINE as isize,
-            panel_step: (depth * LINE) as isize,
-        };
         match (method, self.b) {
-            (Method::Packed, Source::Bytes(bytes)) => {
-                let column = block.columns.start * size + group.start;
-                let panel = block.batch * (self.plan.columns.len * size).div_ceil(LINE) + column / LINE;
-                let at = (panel * self.plan.depth + depth.start) * LINE;
-                packed(bytes[at..].as_ptr(), self.plan.depth)
+            (Method::Packed, Source::Bytes(packed)) => {
+                let panel = block.batch * (self.plan.columns.len * size).div_ceil(LINE)
+                    + block.columns.start * size / LINE;
+                let start = packed[(panel * self.plan.depth + depth.start) * LINE..].as_ptr();
+                return (Panels::packed(start, self.plan.depth), bytes.end);
             }
-            (Method::InPlace, Source::Bytes(bytes)) if group.len().is_multiple_of(LINE) => Panels {
-                start: self.right(bytes, block, depth.start).wrapping_add(group.start),
-                depth_step: b.depth.innermost().1 * size as isize,
-                panel_step: LINE as isize,
-            },
-            (_, source) => {
-                let column = |byte: usize| block.columns.start + (byte >> size.ilog2());
-                let (len, ranges) = (depth.len(), [depth, column(group.start)..column(group.end)]);
-                let target = &mut scratch[..group.len().next_multiple_of(LINE) * len];
-                match source {
-                    // SAFETY: the ranges are part of this block, and the plan has checked the columns.
-                    Source::Bytes(bytes) => unsafe {
-                        pack_block(self.plan.cpu.isa(), size, b, bytes, block.batch, ranges, target);
-                    },
-                    Source::Made(make) => make(ranges, target),
+            (Method::InPlace, Source::Bytes(source)) => {
+                let (start, depth_step) =
+                    (self.right(source, block, depth.start), b.depth.innermost().1 * size as isize);
+                // The end of a line may hold anything, but must lie within the buffer.
+                let highest = start.wrapping_offset(depth_step.max(0) * (depth.len() as isize - 1));
+                let end = bytes.end.min((source.as_ptr_range().end.addr() - highest.addr()) / LINE * LINE);
+                if end > bytes.start {
+                    return (Panels { start, depth_step, panel_step: LINE as isize }, end);
                 }
-                packed(target.as_ptr(), len)
             }
+            _ => {}
+        }
+        let (end, len) = (bytes.end.min(bytes.start + GROUP), depth.len());
+        let column = |byte: usize| block.columns.start + (byte >> size.ilog2());
+        let (ranges, target) = (
+            [depth, column(bytes.start)..column(end)],
+            &mut scratch[..(end - bytes.start).next_multiple_of(LINE) * len],
+        );
+        match self.b {
+            // SAFETY: the ranges are part of this block, and the plan has checked the columns.
+            Source::Bytes(source) => unsafe {
+                pack_block(self.plan.cpu.isa(), size, b, source, block.batch, ranges, target)
+            },
+            Source::Made(make) => make(ranges, target),
+        }
+        (Panels::packed(target.as_ptr().wrapping_sub(bytes.start * len), len), end)
+    }
+
+    /// What to fetch while the panels `b` are in use.
+    #[inline]
+    fn fetch(&self, block: &Block, depth: &Range<usize>, b: Panels) -> Fetch {
+        match (self.plan.method, block.rows.len() <= TILE_ROWS) {
+            (Method::Packed, true) => Fetch::Beyond(16 * LINE),
+            (Method::InPlace, true) => Fetch::Beyond(GROUP),
+            (Method::Packed, false) if depth.end < self.plan.depth => {
+                Fetch::Next(b.start.wrapping_add(depth.len() * LINE))
+            }
+            // Another block most likely takes the next panels from their start, on this thread.
+            (Method::Packed, false) => {
+                let next = b.distance((block.columns.len() * self.plan.size).next_multiple_of(LINE));
+                Fetch::Next(b.start.wrapping_offset(next).wrapping_sub(depth.start * LINE))
+            }
+            _ => Fetch::Nothing,
         }
     }
 
-    /// The packed panels that this thread is likely to need after `b`, which starts at byte `column` of the block.
-    #[inline]
-    fn ahead(&self, block: &Block, depth: &Range<usize>, column: usize, b: Panels) -> *const u8 {
-        let strip = self.plan.strip_width.max(LINE);
-        let distance = if self.plan.method != Method::Packed {
-            0
-        } else if block.rows.len() <= TILE_ROWS {
-            16 * LINE as isize
-        } else if column + strip < block.columns.len() * self.plan.size {
-            b.distance(strip)
-        } else if depth.end < self.plan.depth {
-            (depth.len() * LINE) as isize - b.distance(column)
-        } else {
-            b.distance(strip) - (depth.start * LINE) as isize
-        };
-        b.start.wrapping_offset(distance)
-    }
-
     fn dots(&self, block: &Block, b: &[u8]) {
-        // Rows are taken in handfuls, so that they are still in the cache for each further vector.
-        const HANDFUL: usize = 16;
         let (plan, k) = (self.plan, block.depth.start);
-        let (mut rows, mut columns) = (Offsets::new(), Offsets::new());
+        let mut rows = Offsets::new();
+        let mut columns = Offsets::new();
         self.list_offsets(&plan.a.outer, block.rows.clone(), &mut rows);
         self.list_offsets(&plan.b.outer, 0..block.columns.len(), &mut columns);
         let left = (self.left(block).wrapping_add(k * plan.size), &rows, block.out.step);
@@ -378,24 +375,28 @@ impl Job<'_> {
 
     fn finish_in_place(&self, block: &Block) {
         if block.complete && (self.epilogue.clamp.is_some() || !self.epilogue.addends.is_empty()) {
-            self.finish(block, Addends::from_slice(&[block.out]));
+            let mut addends = Addends::new();
+            addends.push(block.out);
+            self.finish(block, &mut addends);
         }
     }
 
     /// Writes the sum of `addends` to the block, through the epilogue: that is a product of no depth.
-    fn finish(&self, block: &Block, mut addends: Addends) {
-        let clamp = self.list_epilogue(block, &mut addends);
-        let (width, step, mut out) = (block.columns.len() * self.plan.size, self.plan.strip_width, block.out);
-        let b = Panels { start: out.start, depth_step: 0, panel_step: 0 };
-        let rows = &[0; MOST_ROWS][..block.rows.len()];
-        for column in (0..width).step_by(step) {
-            let (a, ahead, width) = (b.start, b.start, step.min(width - column));
-            let strip =
-                Strip { a, rows, segments: &[], run: 0, b, ahead, width, out, addends: &addends, clamp };
-            // SAFETY: with no segments the operands are not read, and the rest is part of this block.
-            unsafe { (self.plan.loops.strip)(self.plan.cpu.isa(), &strip) };
-            advance(&mut out, &mut addends, step);
-        }
+    fn finish(&self, block: &Block, addends: &mut Addends) {
+        let strip = Strip {
+            a: self.a.as_ptr(),
+            rows: &[0; MOST_ROWS][..block.rows.len()],
+            segments: &[],
+            run: 0,
+            b: Panels::packed(self.a.as_ptr(), 0),
+            fetch: Fetch::Nothing,
+            columns: 0..block.columns.len() * self.plan.size,
+            out: block.out,
+            clamp: self.list_epilogue(block, addends),
+            addends,
+        };
+        // SAFETY: with no segments the operands are not read, and the rest is part of this block.
+        unsafe { (self.plan.loops.strip)(self.plan.cpu.isa(), &strip) };
     }
 
     fn add_splits(&self, scratch: &mut [u8]) {
@@ -404,11 +405,12 @@ impl Job<'_> {
         for part in (0..cut.parts).map(|part| cut.part(part)) {
             let piece =
                 |split| Rows { start: self.partial.at(split * rows.len + part.start, 0), ..self.partial };
-            let pieces = (0..splits).map(piece).collect();
+            let mut pieces = Addends::new();
+            pieces.append(splits, piece);
             let out = Rows { start: self.out.at(part.start, 0), ..self.out };
             let block =
                 Block { batch: 0, rows: part, columns: 0..columns.len, depth: 0..0, out, complete: true };
-            self.finish(&block, pieces);
+            self.finish(&block, &mut pieces);
             self.activate(&block, scratch);
         }
     }
@@ -422,13 +424,5 @@ impl Job<'_> {
             // SAFETY: the bytes are this block's, and nothing else refers to them.
             activation(unsafe { slice::from_raw_parts_mut(block.out.at(row, 0), width) }, scratch);
         }
-    }
-}
-
-/// Moves the output and the addends along their rows.
-#[inline]
-fn advance(out: &mut Rows, addends: &mut [Rows], bytes: usize) {
-    for rows in addends.iter_mut().chain([out]) {
-        rows.start = rows.at(0, bytes);
     }
 }

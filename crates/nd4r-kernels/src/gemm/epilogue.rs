@@ -28,6 +28,9 @@ pub enum Addend<'a> {
 }
 
 impl Epilogue<'_> {
+    /// The most addends that it may have.
+    pub const MOST_ADDENDS: usize = 4;
+
     /// Applies all but the activation. `place` gives the byte of the output, and the byte of a row, at which
     /// each vector lies.
     #[inline(always)]

@@ -50,7 +50,7 @@ impl Matrix {
 /// They are collected from sizes and strides, outermost first, and merge where the strides allow.
 #[derive(Clone, Debug, Default)]
 pub struct Axes {
-    nested: SmallVec<[(usize, isize); 4]>,
+    nested: SmallVec<[(usize, isize); 2]>,
 }
 
 impl Axes {

@@ -22,6 +22,7 @@
 mod dots;
 mod driver;
 mod epilogue;
+mod list;
 mod matrix;
 mod pack;
 mod plain;
@@ -35,7 +36,7 @@ pub use matrix::{Axes, Matrix};
 pub use pack::{pack, packed_bytes};
 pub(crate) use plan::Target;
 pub use plan::{Product, Right, work_nanos};
-pub(crate) use tile::{Real, load, store};
+pub(crate) use tile::{Real, load, prefetch, store};
 
 /// The width of a panel in bytes.
 pub(crate) const LINE: usize = 64;

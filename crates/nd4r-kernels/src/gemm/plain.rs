@@ -36,7 +36,7 @@ rings! {
     Complex32, Complex64 => |a, b| a + b, a * b;
 }
 
-/// Computes a strip of one panel, which has `N` columns.
+/// Computes a strip whose panels have `N` columns.
 ///
 /// # Safety
 /// The strip must be valid for `T`, with a whole line as its vector.
@@ -44,8 +44,9 @@ pub(super) unsafe fn multiply<T: Ring, const N: usize>(isa: Isa, strip: &Strip<'
     const { assert!(size_of::<[T; N]>() == LINE) };
     // SAFETY: only what a valid strip describes is read and written.
     dispatch!(isa, _ => unsafe {
-        for (row, &start) in strip.rows.iter().enumerate() {
-            let (mut sums, mut b) = ([T::default(); N], strip.b.start);
+        let panels = strip.columns.clone().step_by(LINE);
+        for (first, (row, &start)) in panels.flat_map(|first| strip.rows.iter().enumerate().map(move |row| (first, row))) {
+            let (mut sums, mut b) = ([T::default(); N], strip.b.start.wrapping_offset(strip.b.distance(first)));
             for &segment in strip.segments {
                 let a = strip.a.wrapping_offset(start + segment).cast::<T>();
                 for k in 0..strip.run {
@@ -56,21 +57,22 @@ pub(super) unsafe fn multiply<T: Ring, const N: usize>(isa: Isa, strip: &Strip<'
                     b = b.wrapping_offset(strip.b.depth_step);
                 }
             }
-            finish(strip, row, sums);
+            finish(strip, row, first, sums);
         }
     });
 }
 
 #[inline(never)]
-unsafe fn finish<T: Ring, const N: usize>(strip: &Strip<'_>, row: usize, mut sums: [T; N]) {
+unsafe fn finish<T: Ring, const N: usize>(strip: &Strip<'_>, row: usize, first: usize, mut sums: [T; N]) {
+    let width = LINE.min(strip.columns.end - first);
     for addend in strip.addends {
-        for (column, sum) in sums[..strip.width / size_of::<T>()].iter_mut().enumerate() {
+        for (column, sum) in sums[..width / size_of::<T>()].iter_mut().enumerate() {
             // SAFETY: the column lies within the strip.
-            *sum = sum.plus(unsafe { addend.at(row, 0).cast::<T>().add(column).read_unaligned() });
+            *sum = sum.plus(unsafe { addend.at(row, first).cast::<T>().add(column).read_unaligned() });
         }
     }
-    // SAFETY: the strip is at most a line wide, and its output is this thread's.
-    unsafe { strip.out.at(row, 0).copy_from_nonoverlapping(sums.as_ptr().cast(), strip.width) };
+    // SAFETY: the columns lie within the strip, whose output is this thread's.
+    unsafe { strip.out.at(row, first).copy_from_nonoverlapping(sums.as_ptr().cast(), width) };
 }
 
 /// # Safety

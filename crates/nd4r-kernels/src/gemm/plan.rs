@@ -35,8 +35,6 @@ pub struct Product {
     pub(super) columns: Cut,
     /// The depth that a tile sums before it adds to the output.
     pub(super) depth_block: usize,
-    /// The bytes of a row that one pass over the rows of a task covers.
-    pub(super) strip_width: usize,
     /// A small output with a long depth is summed in this many pieces, which threads share.
     pub(super) splits: usize,
     /// How many blocks of the output make one task.
@@ -140,8 +138,9 @@ impl Cut {
         if self.parts == 1 {
             return 0..self.len;
         }
-        let units = self.len.div_ceil(self.unit) as u128;
-        let start = |number: usize| (number as u128 * units / self.parts as u128) as usize * self.unit;
+        let units = self.len.div_ceil(self.unit);
+        let (each, spare) = (units / self.parts, units % self.parts);
+        let start = |number: usize| (number * each + number.saturating_mul(spare) / self.parts) * self.unit;
         start(number)..start(number + 1).min(self.len)
     }
 }
@@ -168,7 +167,7 @@ impl Product {
         let (method, b_extent, b) = match b {
             Right::Packed { columns } => {
                 let b = Matrix { outer: Axes::one(columns, 1), ..Matrix::default() };
-                (Method::Packed, packed_bytes(dtype, batches, depth, columns) / size, b)
+                (Method::Packed, packed_bytes(dtype, batches, depth, columns) >> size.ilog2(), b)
             }
             Right::Strided(b) => {
                 assert!(b.depth.count() == depth && b.batches.count() == batches && b.outer.step().is_some());
@@ -176,14 +175,15 @@ impl Product {
             }
         };
         let n = b.outer.count();
-        let far_rows = b.depth.innermost().1.unsigned_abs() > 4 * GROUP / size;
+        let far_rows = b.depth.innermost().1.unsigned_abs() > (4 * GROUP) >> size.ilog2();
         let depth_block = match method {
             // Few rows leave nothing to reuse, so what counts is long streams from memory, and few at once.
             Method::Packed if m <= TILE_ROWS => 2048,
             Method::InPlace if m <= 2 * TILE_ROWS && far_rows && b_extent > 1 << 16 => 16,
             _ => 384,
         };
-        let depth_block = Cut::new(depth, 4, depth_block).part(0).len() + 4;
+        let depth_block =
+            if depth <= depth_block { depth.max(1) } else { depth.div_ceil(depth.div_ceil(depth_block)) };
         let strip_width = if dtype.is_float() { tile::tile_width(cpu.isa(), m) } else { LINE };
         let long = depth >= 1 << 14 && batches == 1 && m.saturating_mul(n) <= 4096;
         let packs =
@@ -200,9 +200,8 @@ impl Product {
             batches,
             depth,
             rows: Cut::new(m, TILE_ROWS, MOST_ROWS),
-            columns: Cut::new(n, strip_width.max(LINE) / size, n),
+            columns: Cut::new(n, strip_width.max(LINE) >> size.ilog2(), n),
             depth_block,
-            strip_width,
             splits: if long { (depth >> 13).min(MOST_SPLITS) } else { 1 },
             blocks_per_task: batches.max(1),
             packing: if packs { depth_block * (n * size).next_multiple_of(LINE).min(GROUP) } else { 0 },

@@ -26,7 +26,7 @@ impl Real for f64 {
     }
 }
 
-/// Some rows times a few panels, over part of the depth. Distances are in bytes.
+/// Some rows times some panels, over part of the depth. Distances are in bytes.
 ///
 /// A strip is *valid* if all that it describes can be read, and its output written by this thread alone.
 /// Lines of `b` are read up to the end of the vector that holds the last column.
@@ -39,13 +39,23 @@ pub(super) struct Strip<'a> {
     /// The elements in a segment.
     pub run: usize,
     pub b: Panels,
-    /// Panels that are needed next, and are fetched while this strip is computed. Any address will do.
-    pub ahead: *const u8,
-    /// How much of each row of the output is written.
-    pub width: usize,
+    pub fetch: Fetch,
+    /// The bytes of each row to compute, from the starts of `b`, `out` and the addends. The first begins a line.
+    pub columns: Range<usize>,
     pub out: Rows,
     pub addends: &'a [Rows],
     pub clamp: Option<[f64; 2]>,
+}
+
+/// What is brought into the cache while a strip is computed. No address need be valid.
+#[derive(Clone, Copy)]
+pub(super) enum Fetch {
+    Nothing,
+    /// What lies so far beyond each line that is read. For a single tile, which uses each line once.
+    Beyond(usize),
+    /// The next packed panels, and after the last ones these. The tiles share the work, so that weights
+    /// which come from main memory cost no waiting.
+    Next(*const u8),
 }
 
 /// Columns of the right operand.
@@ -57,6 +67,11 @@ pub(super) struct Panels {
 }
 
 impl Panels {
+    #[inline(always)]
+    pub fn packed(start: *const u8, depth: usize) -> Self {
+        Self { start, depth_step: LINE as isize, panel_step: (depth * LINE) as isize }
+    }
+
     /// The distance to byte `column` of a row.
     #[inline(always)]
     pub fn distance(&self, column: usize) -> isize {
@@ -109,8 +124,6 @@ const fn most_vectors(vector_bytes: usize, rows: usize) -> usize {
     }
 }
 
-/// Computes a strip that is at most [`tile_width`] wide.
-///
 /// # Safety
 /// The strip must be valid for `T`.
 pub(super) unsafe fn multiply<T: Real>(isa: Isa, strip: &Strip<'_>) {
@@ -120,10 +133,22 @@ pub(super) unsafe fn multiply<T: Real>(isa: Isa, strip: &Strip<'_>) {
     let (short, tall_tiles) = ((rows as u32 / tiles) as usize, (rows as u32 % tiles) as usize);
     let boundary = tall_tiles * (short + 1);
     let vector = dispatch!(isa, simd => vector_bytes(simd));
-    let mut column = 0;
-    while column < strip.width {
-        let vectors = ((strip.width - column) >> vector.ilog2()).max(1).ilog2();
-        let mut ahead = Ahead { at: strip.ahead, step: (LINE as u32).div_ceil(tiles) as usize };
+    let (b, widest) =
+        (strip.b, (vector * most_vectors(vector, short + 1 - usize::from(boundary == 0))).min(GROUP));
+    let share = (LINE as u32).div_ceil(tiles) as isize;
+    let mut column = strip.columns.start;
+    while column < strip.columns.end {
+        let vectors = (widest.min(strip.columns.end - column) >> vector.ilog2()).max(1).ilog2();
+        let (own, next) = (
+            b.start.wrapping_offset(b.distance(column)),
+            (column + (vector << vectors)).next_multiple_of(LINE),
+        );
+        let mut ahead = match strip.fetch {
+            Fetch::Nothing => Ahead { at: own, step: 0 },
+            Fetch::Beyond(distance) => Ahead { at: own.wrapping_add(distance), step: b.depth_step },
+            Fetch::Next(after) if next >= strip.columns.end => Ahead { at: after, step: share },
+            Fetch::Next(_) => Ahead { at: b.start.wrapping_offset(b.distance(next)), step: share },
+        };
         for (height, rows) in [(short + 1, 0..boundary), (short, boundary..rows)] {
             macro_rules! by_shape {
                 ($($height:literal: $($vectors:literal)*;)*) => {
@@ -133,7 +158,7 @@ pub(super) unsafe fn multiply<T: Real>(isa: Isa, strip: &Strip<'_>) {
                         $($(($height, $vectors) => unsafe {
                             tiles_of::<T, $height, $vectors>(isa, strip, rows, column, &mut ahead)
                         },)*)*
-                        _ => unreachable!("the strip is wider than a tile"),
+                        _ => unreachable!("no tile has this shape"),
                     }
                 };
             }
@@ -143,12 +168,11 @@ pub(super) unsafe fn multiply<T: Real>(isa: Isa, strip: &Strip<'_>) {
     }
 }
 
-/// Spreads the fetching of the next panels over all tiles of a strip, so that weights which come from main
-/// memory cost no waiting.
+/// The next address to fetch, which moves on with each line that is read.
 #[derive(Clone, Copy)]
 struct Ahead {
     at: *const u8,
-    step: usize,
+    step: isize,
 }
 
 #[inline(never)]
@@ -185,7 +209,7 @@ unsafe fn tiles<S: Simd, T: Real, const R: usize, const V: usize>(
         // SAFETY: the tile lies within a valid strip.
         unsafe {
             let sums = accumulate::<S, T, R, V>(simd, strip, rows, column, ahead);
-            if V == 1 && strip.width - column < S::u8s::LEN {
+            if V == 1 && strip.columns.end - column < S::u8s::LEN {
                 // A copy, since sums whose address is taken would not stay in registers.
                 let copy = sums;
                 for (row, sums) in (first..).zip(&copy) {
@@ -218,7 +242,7 @@ unsafe fn accumulate<S: Simd, T: Real, const R: usize, const V: usize>(
             for (index, vector) in line.iter_mut().enumerate() {
                 let distance = panels.distance(index * width);
                 // SAFETY: a valid strip has a line of each panel for each element of a row.
-                *vector = unsafe { load(simd, b.offset(distance)) };
+                *vector = unsafe { load(simd, b.wrapping_offset(distance)) };
                 if (index * width).is_multiple_of(LINE) {
                     prefetch(next.wrapping_offset(distance));
                 }
@@ -230,7 +254,7 @@ unsafe fn accumulate<S: Simd, T: Real, const R: usize, const V: usize>(
                     sums[row][index] = factor.mul_add(line[index], sums[row][index]);
                 }
             }
-            (b, next) = (b.wrapping_offset(panels.depth_step), next.wrapping_add(step));
+            (b, next) = (b.wrapping_offset(panels.depth_step), next.wrapping_offset(step));
         }
     }
     ahead.at = next;
@@ -272,7 +296,7 @@ unsafe fn finish<S: Simd, T: Real, const R: usize, const V: usize>(
 /// Finishes the end of a row, from byte `column` on, which is less than a vector.
 #[inline(never)]
 unsafe fn finish_edge<T: Real>(strip: &Strip<'_>, row: usize, column: usize, sums: &[T]) {
-    for (column, &(mut sum)) in (column..strip.width).step_by(size_of::<T>()).zip(sums) {
+    for (column, &(mut sum)) in (column..strip.columns.end).step_by(size_of::<T>()).zip(sums) {
         for addend in strip.addends {
             // SAFETY: the element lies within a valid strip.
             sum += unsafe { addend.at(row, column).cast::<T>().read_unaligned() };
@@ -304,7 +328,7 @@ pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, address: *mut u8)
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
-fn prefetch(address: *const u8) {
+pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes nothing that a program can see, and never faults.
     unsafe {

@@ -54,6 +54,12 @@ impl Axis {
         self.taps_before(place, self.padding[0])..self.taps_before(place, self.padding[0] + self.input)
     }
 
+    /// The places at which all taps fall on the input.
+    fn whole_windows(&self) -> Range<usize> {
+        let last_start = (self.padding[0] + self.input).checked_sub((self.kernel - 1) * self.dilation + 1);
+        self.padding[0].div_ceil(self.stride)..last_start.map_or(0, |start| start / self.stride + 1)
+    }
+
     /// How many taps of the window at `place` fall before `end`, which counts from the start of the padding.
     #[inline]
     fn taps_before(&self, place: usize, end: usize) -> usize {

@@ -20,13 +20,19 @@ use smallvec::SmallVec;
 use super::{Axis, Geometry};
 use crate::{
     Chunks, Cpu,
-    gemm::{Axes, Epilogue, LINE, Matrix, Product, Right, Target, load, store},
+    gemm::{
+        self, Axes, Epilogue, LINE, Matrix, Product, Right, Target, load, load_part, prefetch, store,
+        store_part,
+    },
     simd::dispatch,
 };
 
 const SIZE: usize = size_of::<f32>();
 const LANES: usize = LINE / SIZE;
 const MOST_CHANNELS: usize = 2048;
+
+/// How far ahead the points are fetched. They are more streams than hardware follows.
+const AHEAD: usize = 2 * LINE;
 
 /// What tiles read in place of a pixel of the padding.
 static ZEROS: [u8; MOST_CHANNELS * SIZE] = [0; _];
@@ -58,8 +64,8 @@ impl Winograd {
         let grid = [1, 2].map(|axis| geometry.axes[axis].output.div_ceil(side - 2));
         let (tiles, threads) = (geometry.batch * grid[0] * grid[1], cpu.threads());
         // Each band reads all of the weights, so large ones call for long bands.
-        let band = if side * side * geometry.channels * filters * SIZE <= 1 << 20 { 24 } else { 96 };
-        let private = threads == 1 || 2 * tiles > threads * band * 3 / 2;
+        let band = if side * side * geometry.channels * filters * SIZE <= 1 << 20 { 28 } else { 96 };
+        let private = threads == 1 || tiles >= 24 * threads;
         let bands =
             if private { tiles.div_ceil(band).next_multiple_of(threads) } else { tiles.div_ceil(256) };
         Self { cpu: cpu.clone(), side, geometry, filters, grid, bands: bands.max(1), private }
@@ -121,34 +127,28 @@ impl Winograd {
 
     /// Transforms `[filters, channels, 3, 3]` weights into panels for each point. Returns whether they are finite.
     pub(super) fn pack(cpu: &Cpu, side: usize, layout: &Layout, source: &[u8], target: &mut [u8]) -> bool {
-        let (source, channels, strides) = (source.as_chunks::<SIZE>().0, layout.shape()[1], layout.strides());
-        let [.., down, across] = *strides else { unreachable!("the weights have a kernel") };
         let points = target.chunks_exact_mut(target.len() / (side * side));
-        let panels: SmallVec<[_; 36]> = points.map(|point| Chunks::new(point, channels * LINE)).collect();
-        let finite = AtomicBool::new(true);
+        let panels: SmallVec<[_; 36]> =
+            points.map(|point| Chunks::new(point, layout.shape()[1] * LINE)).collect();
+        let (finite, alone, strides) = (AtomicBool::new(true), cpu.one_thread(), layout.strides());
         cpu.for_each(panels, |panel, mut points| {
-            let mut poison = [0.0; LANES];
-            for channel in 0..channels {
-                let tap = |y: isize, x: isize| -> Line {
-                    let first = (panel * LANES) as isize * strides[0]
-                        + channel as isize * strides[1]
-                        + y * down
-                        + x * across;
-                    let at =
-                        |lane: usize| layout.offset().wrapping_add_signed(first + lane as isize * strides[0]);
-                    std::array::from_fn(|lane| f32::from_ne_bytes(source[at(lane)]))
+            // The points lie a power of two apart, so they are gathered here first.
+            let (mut taps, mut block_points) = ([[[0; LINE]; 9]; LANES], [[0; LANES * LINE]; 36]);
+            for first in (0..layout.shape()[1]).step_by(LANES) {
+                let corner = (panel * LANES) as isize * strides[0] + first as isize * strides[1];
+                let block = Matrix {
+                    start: layout.offset().wrapping_add_signed(corner),
+                    batches: Axes::default(),
+                    outer: Axes::one(LANES, strides[0]),
+                    depth: [(LANES, strides[1])].into_iter().chain(layout.axes().skip(2)).collect(),
                 };
-                let columns = [0, 1, 2].map(|x| spread(side, [tap(0, x), tap(1, x), tap(2, x)]));
-                for (y, points) in points.chunks_exact_mut(side).enumerate() {
-                    let row = spread(side, [columns[0][y], columns[1][y], columns[2][y]]);
-                    for (point, line) in points.iter_mut().zip(&row) {
-                        (0..LANES).for_each(|lane| poison[lane] += line[lane] * 0.0);
-                        point[channel * LINE..][..LINE].copy_from_slice(bytemuck::bytes_of(line));
-                    }
+                gemm::pack(&alone, DType::F32, &block, source, bytemuck::bytes_of_mut(&mut taps));
+                if !dispatch!(cpu.isa(), simd => transform_filters(simd, side, &taps, &mut block_points)) {
+                    finite.store(false, Relaxed);
                 }
-            }
-            if poison != [0.0; LANES] {
-                finite.store(false, Relaxed);
+                for (point, lines) in points.iter_mut().zip(&block_points) {
+                    point[first * LINE..][..lines.len()].copy_from_slice(lines);
+                }
             }
         });
         finite.into_inner()
@@ -276,6 +276,10 @@ impl Job<'_> {
                 for y in 0..N {
                     // SAFETY: each start has a pixel of channels, which is a whole number of vectors.
                     column[y] = unsafe { load(simd, starts[y].add(channel)) };
+                    // What the next tile reads that this one does not.
+                    if x >= 2 {
+                        prefetch(starts[y].wrapping_add(channel + (N - 2) * pixel));
+                    }
                 }
                 for (y, value) in evaluate::<S, N>(column).into_iter().enumerate() {
                     rows[y][x] = value;
@@ -285,6 +289,7 @@ impl Job<'_> {
                 for (x, value) in evaluate::<S, N>(row).into_iter().enumerate() {
                     // SAFETY: the caller's promise.
                     unsafe { store(value, points.0.add(at + (y * N + x) * step + channel)) };
+                    prefetch(points.0.wrapping_add(at + (y * N + x) * step + channel + AHEAD));
                 }
             }
         }
@@ -312,6 +317,7 @@ impl Job<'_> {
                 for (y, value) in column.iter_mut().enumerate() {
                     // SAFETY: `sums` reaches to the end of the last point's row.
                     *value = unsafe { load(simd, sums.add((y * N + x) * step + channel)) };
+                    prefetch(sums.wrapping_add((y * N + x) * step + channel + AHEAD));
                 }
                 for (row, value) in rows.iter_mut().zip(interpolate::<S, N>(column)).take(N - 2) {
                     row[x] = value;
@@ -387,15 +393,48 @@ fn interpolate<S: Simd, const N: usize>(points: [S::f32s; N]) -> [S::f32s; 4] {
     }
 }
 
-/// Takes a row or column of a filter to its `side` points.
-fn spread(side: usize, [first, middle, last]: [Line; 3]) -> [Line; 6] {
-    let at = |x: f32, scale: f32| -> Line {
-        std::array::from_fn(|lane| (first[lane] + x * x * last[lane] + x * middle[lane]) * scale)
-    };
-    if side == 4 {
-        [first, at(1.0, 0.5), at(-1.0, 0.5), last, last, last]
-    } else {
-        let (near, far) = (-2.0 / 3.0, 1.0 / 6.0);
-        [first, at(FRAC_1_SQRT_2, near), at(-FRAC_1_SQRT_2, near), at(SQRT_2, far), at(-SQRT_2, far), last]
+/// Writes the points of a panel of filters for some channels. Returns whether they are finite.
+#[inline(always)]
+fn transform_filters<S: Simd>(
+    simd: S,
+    side: usize,
+    taps: &[[[u8; LINE]; 9]],
+    points: &mut [[u8; LANES * LINE]],
+) -> bool {
+    let zero = S::f32s::splat(simd, 0.0);
+    let (mut rows, mut poison) = ([[zero; 3]; 6], zero);
+    for (channel, taps) in taps.iter().enumerate() {
+        for lane in (0..LINE).step_by(S::u8s::LEN) {
+            for x in 0..3 {
+                let mut column = [zero; 3];
+                for (y, tap) in column.iter_mut().enumerate() {
+                    *tap = load_part(simd, &taps[3 * y + x][lane..]);
+                }
+                for (row, value) in rows.iter_mut().zip(spread::<S>(side, column)) {
+                    row[x] = value;
+                }
+            }
+            for (&row, points) in rows.iter().zip(points.chunks_exact_mut(side)) {
+                let mut sum = zero;
+                for (point, value) in points.iter_mut().zip(spread::<S>(side, row)) {
+                    store_part(value, &mut point[channel * LINE + lane..][..S::u8s::LEN]);
+                    sum += value;
+                }
+                poison += sum * zero;
+            }
+        }
     }
+    poison.reduce_sum() == 0.0
+}
+
+/// Takes a row or column of a filter to its `side` points. Nothing is fused, so every machine packs alike.
+#[inline(always)]
+fn spread<S: Simd>(side: usize, [first, middle, last]: [S::f32s; 3]) -> [S::f32s; 6] {
+    if side == 4 {
+        let (even, odd) = ((first + last) * 0.5, middle * 0.5);
+        return [first, even + odd, even - odd, last, last, last];
+    }
+    let (near_even, near_odd) = ((first + last * 0.5) * (-2.0 / 3.0), middle * (-SQRT_2 / 3.0));
+    let (far_even, far_odd) = ((first + last * 2.0) * (1.0 / 6.0), middle * (SQRT_2 / 6.0));
+    [first, near_even + near_odd, near_even - near_odd, far_even + far_odd, far_even - far_odd, last]
 }

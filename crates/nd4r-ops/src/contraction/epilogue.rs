@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The most addends that a kernel takes, a convolution's own bias included.
-const MOST_FUSED: usize = 4;
+const MOST_FUSED: usize = gemm::Epilogue::MOST_ADDENDS;
 
 /// Element-wise work that follows a product or a convolution. The default is none.
 ///
