@@ -4,11 +4,11 @@ mod transpose;
 
 use nd4r_indexing::{
     Layout,
-    copy::{self, Plan},
+    copy::{self, Plan, Plane},
 };
 use nd4r_types::{DType, converter};
 
-use crate::{Chunks, Cpu};
+use crate::{Chunks, Cpu, Isa};
 
 /// The bytes that one task writes. What it reads and writes stays in the second-level cache.
 const TASK: usize = 32 << 10;
@@ -37,10 +37,16 @@ fn run_in_parts(cpu: &Cpu, plan: &Plan, source: &[u8], target: &mut [u8]) {
 
 fn run_here(cpu: &Cpu, plan: &Plan, source: &[u8], target: &mut [u8]) {
     plan.run_with(source, target, &|plane, source, from, target| {
-        if !transpose::try_copy(cpu.isa(), plane, source, from, target) {
-            plane.copy(source, from, target);
-        }
+        run_plane(cpu.isa(), plane, source, from, target)
     });
+}
+
+/// Does what [`Plane::copy`] does, with vectors where they help.
+#[inline]
+pub(crate) fn run_plane(isa: Isa, plane: &Plane, source: &[u8], from: usize, target: &mut [u8]) {
+    if !transpose::try_copy(isa, plane, source, from, target) {
+        plane.copy(source, from, target);
+    }
 }
 
 /// Fills `target` with the elements of `layout` in row-major order, converted from `from` to `to`.

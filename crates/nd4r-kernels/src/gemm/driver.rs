@@ -301,10 +301,9 @@ impl Job<'_> {
             &mut scratch[..(end - bytes.start).next_multiple_of(LINE) * len],
         );
         match self.b {
-            // SAFETY: the ranges are part of this block, and the plan has checked the columns.
-            Source::Bytes(source) => unsafe {
+            Source::Bytes(source) => {
                 pack_block(self.plan.cpu.isa(), size, b, source, block.batch, ranges, target)
-            },
+            }
             Source::Made(make) => make(ranges, target),
         }
         (Panels::packed(target.as_ptr().wrapping_sub(bytes.start * len), len), end)
