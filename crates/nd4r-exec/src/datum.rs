@@ -3,32 +3,9 @@
 use std::{ops::Index, sync::Arc};
 
 use nd4r_array::{Array, ArrayView};
-use nd4r_graph::Port;
+use nd4r_graph::{Datum, Port};
 
 use crate::{Error, Result};
-
-/// What a value of any [`Type`](nd4r_graph::Type) holds.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Datum {
-    /// A tensor.
-    Tensor(Array),
-    /// A list of tensors.
-    List(Vec<Array>),
-    /// Nothing, in an optional.
-    #[default]
-    Absent,
-}
-
-impl Datum {
-    /// The tensors in it: one, several or none.
-    pub fn arrays(&self) -> &[Array] {
-        match self {
-            Self::Tensor(array) => std::slice::from_ref(array),
-            Self::List(arrays) => arrays,
-            Self::Absent => &[],
-        }
-    }
-}
 
 /// A borrowed input: made from a reference to an [`Array`], an [`ArrayView`] or a [`Datum`].
 #[derive(Clone, Copy, Debug)]

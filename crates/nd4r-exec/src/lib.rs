@@ -32,7 +32,8 @@ mod program;
 mod run;
 mod runner;
 
-pub use datum::{Datum, Input, Outputs};
+pub use datum::{Input, Outputs};
+pub use nd4r_graph::Datum;
 pub use error::{Error, Result};
 pub use frame::FrameState;
 pub use profile::{FrameProfile, Profile, StepProfile};

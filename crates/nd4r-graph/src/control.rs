@@ -1,6 +1,7 @@
 //! Branches and loops, built from closures.
 
 use nd4r_array::{DType, Shape, math::Operand};
+use nd4r_ops::{movement::CommonLength, select::Gather};
 
 use crate::{
     Builder, Error, Kind, Loop, Region, Result, Type, Value, ValueId, builder::Scope, error::require,
@@ -70,6 +71,40 @@ impl Builder {
             Ok(Cycle { again: Some(condition(&next)?), carried: next.into(), ..Cycle::default() })
         };
         self.general_loop::<Error>(name, limits, &first, cycle).map(fixed)
+    }
+
+    /// Runs `body` once for each position along axis 0 of `sequences`. It gets the carried values and one row
+    /// of each sequence, and gives the next carried values and one row of each stacked output.
+    pub fn scan<const N: usize, const S: usize, const R: usize>(
+        &self,
+        name: &str,
+        first: [Value; N],
+        sequences: [Value; S],
+        body: impl FnOnce([Value; N], [Value; S]) -> Result<([Value; N], [Value; R])>,
+    ) -> Result<([Value; N], [Value; R])> {
+        let mut finals = self.general_scan::<Error>(name, &first, &sequences, |now, rows| {
+            let (next, rows) = body(fixed(now), fixed(rows))?;
+            Ok(Cycle { carried: next.into(), stacked: rows.into(), ..Cycle::default() })
+        })?;
+        let stacks = finals.split_off(N);
+        Ok((fixed(finals), fixed(stacks)))
+    }
+
+    /// [`scan`](Self::scan) with any number of values. The results are those of
+    /// [`general_loop`](Self::general_loop).
+    pub fn general_scan<E: From<Error>>(
+        &self,
+        name: &str,
+        first: &[Value],
+        sequences: &[Value],
+        body: impl FnOnce(Vec<Value>, Vec<Value>) -> Result<Cycle, E>,
+    ) -> Result<Vec<Value>, E> {
+        let count = self.named(name, || self.apply(CommonLength, &sequences.iter().collect::<Vec<_>>()));
+        let limits = Limits { count: Some(count.map_err(|error| error.at("Scan", name))?), enter: None };
+        self.general_loop(name, limits, first, |counter, carried| {
+            let rows = sequences.iter().map(|sequence| self.apply(Gather { axis: 0 }, &[sequence, &counter]));
+            body(carried, rows.collect::<Result<_>>()?)
+        })
     }
 
     /// [`branch`](Self::branch) with any number of results, and with the caller's error type.
@@ -197,6 +232,6 @@ impl Builder {
     }
 }
 
-pub(crate) fn fixed<const N: usize>(values: Vec<Value>) -> [Value; N] {
+fn fixed<const N: usize>(values: Vec<Value>) -> [Value; N] {
     values.try_into().expect("a region gives as many values as its closure")
 }

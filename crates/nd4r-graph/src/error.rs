@@ -24,9 +24,13 @@ pub enum Error {
 }
 
 impl Error {
-    /// Adds the node that the error happened in.
+    /// Adds the node that the error happened in, unless it already names that one.
     pub fn at(self, label: &str, name: &str) -> Self {
-        Self::In { place: crate::graph::describe(label, name), cause: Box::new(self) }
+        let place = crate::graph::describe(label, name);
+        match &self {
+            Self::In { place: known, .. } if *known == place => self,
+            _ => Self::In { place, cause: Box::new(self) },
+        }
     }
 }
 

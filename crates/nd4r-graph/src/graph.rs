@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use nd4r_array::{Array, Shape};
 use nd4r_ops::Op;
 
-use crate::{ListOp, Port, Type};
+use crate::{Dim, ListOp, Port, Type};
 
 /// A computation from named inputs to named outputs. Made by a [`Builder`](crate::Builder).
 ///
@@ -28,6 +28,13 @@ impl Graph {
     /// What callers get.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
+    }
+
+    /// Describes the axes of an output for people, unless its shape is known.
+    pub fn suggest_output_dims(&mut self, output: usize, dims: Vec<Dim>) {
+        if self.outputs[output].fixed_shape().is_none() {
+            self.outputs[output].dims = Some(dims);
+        }
     }
 
     /// The outermost nodes, in running order.

@@ -34,5 +34,5 @@ pub use error::{Error, Result};
 pub use facts::{Facts, Known, stand_in};
 pub use graph::{Graph, Kind, Loop, Node, Region, ValueId};
 pub use lists::ListOp;
-pub use port::{Dim, Port, Type};
+pub use port::{Datum, Dim, Port, Type, signature};
 pub use value::Value;

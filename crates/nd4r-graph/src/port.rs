@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nd4r_array::{DType, Shape};
+use nd4r_array::{Array, DType, Shape};
 
 use crate::ValueId;
 
@@ -34,13 +34,14 @@ impl Port {
 
     /// The type and axes, as in `float32[batch, 3]`.
     pub fn signature(&self) -> String {
-        match &self.dims {
-            Some(dims) => {
-                format!("{}[{}]", self.ty, dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "))
-            }
-            None => self.ty.to_string(),
-        }
+        signature(self.ty, self.dims.as_deref())
     }
+}
+
+/// A type with its axes, as in `float32[batch, 3]`.
+pub fn signature(ty: Type, dims: Option<&[Dim]>) -> String {
+    let sizes = dims.map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
+    sizes.map_or_else(|| ty.to_string(), |sizes| format!("{ty}[{sizes}]"))
 }
 
 impl fmt::Display for Port {
@@ -132,3 +133,27 @@ impl fmt::Display for Type {
         write!(formatter, "{optional}{}{}", if self.list { "list of " } else { "" }, self.dtype)
     }
 }
+
+/// What a value of any [`Type`] holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Datum {
+    /// A tensor.
+    Tensor(Array),
+    /// A list of tensors.
+    List(Vec<Array>),
+    /// Nothing, in an optional.
+    #[default]
+    Absent,
+}
+
+impl Datum {
+    /// The tensors in it: one, several or none.
+    pub fn arrays(&self) -> &[Array] {
+        match self {
+            Self::Tensor(array) => std::slice::from_ref(array),
+            Self::List(arrays) => arrays,
+            Self::Absent => &[],
+        }
+    }
+}
+

@@ -34,6 +34,7 @@ macro_rules! view_op {
 
 mod axes;
 mod concat;
+mod length;
 mod pad;
 mod repeat;
 mod reshape;
@@ -43,6 +44,7 @@ mod triangle;
 
 pub use axes::{BroadcastTo, Expand, Squeeze, Transpose, Unsqueeze};
 pub use concat::Concat;
+pub use length::CommonLength;
 use nd4r_indexing::{Shape, copy::Plan};
 pub use pad::{Pad, PadMode, Roll, Widths};
 pub use repeat::{Repeat, Tile};
@@ -59,6 +61,7 @@ pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<Concat>().register::<Pad>().register::<Roll>();
     registry.register::<Repeat>().register::<Tile>();
     registry.register::<Diag>().register::<Triangle>();
+    registry.register::<CommonLength>();
     registry.register::<Contiguous>().register::<Flatten>().register::<Reshape>();
     registry.register::<ShapeOf>().register::<Size>();
     registry.register::<Diagonal>().register::<Flip>().register::<Slice>().register::<Split>();

@@ -62,7 +62,7 @@ impl Op for Size {
     }
 }
 
-fn constant(shapes: &[Shape], values: Dims<i64>) -> Result<Binding> {
+pub(super) fn constant(shapes: &[Shape], values: Dims<i64>) -> Result<Binding> {
     let step = Step::new(shapes, move |mut call| {
         call.output(0).copy_from_slice(&values);
         Ok(())

@@ -1,0 +1,94 @@
+//! A model as its file holds it.
+
+use std::{
+    fmt,
+    fs::File,
+    io::{BufRead, BufReader},
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
+
+use nd4r_graph::Graph;
+use nd4r_ops::Registry;
+
+use crate::{
+    Error, Result, Summary, import,
+    proto::{self, is_standard},
+    reader::{Weight, not_onnx, read_model},
+};
+
+/// The versions of the default operator set that can be imported.
+pub const OPSETS: RangeInclusive<i64> = 7..=29;
+
+/// An ONNX model that has been read but not yet imported.
+pub struct Model {
+    pub(crate) header: proto::Model,
+    pub(crate) graph: proto::Graph,
+    pub(crate) weights: Vec<Weight>,
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) registry: Registry,
+}
+
+impl Model {
+    /// Reads a file. External data is read from beside it by [`into_graph`](Self::into_graph).
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || {
+            let file = File::open(path)?;
+            match file.metadata()? {
+                metadata if metadata.is_file() => Self::read(BufReader::new(file), metadata.len()),
+                _ => Err(not_onnx("it is not a regular file")),
+            }
+        };
+        Ok(Self { path: Some(path.to_owned()), ..read().map_err(|error| error.in_file(path))? })
+    }
+
+    /// Reads a model that is in memory. It cannot have external data.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::read(bytes, bytes.len() as u64)
+    }
+
+    fn read(source: impl BufRead, len: u64) -> Result<Self> {
+        let (mut header, weights) = read_model(source, len)?;
+        let graph = header.graph.take().ok_or_else(|| not_onnx(if len == 0 { "it is empty" } else { "it has no graph" }))?;
+        if header.opset_import.is_empty() {
+            return Err(Error::Format("truncated, or not an ONNX model: it names no operator set".to_owned()));
+        }
+        Ok(Self { header, graph, weights, path: None, registry: Registry::default() })
+    }
+
+    /// Lets nodes outside the default domain name the ops of `registry`. Their attributes become the op's
+    /// serde fields.
+    pub fn with_ops(self, registry: Registry) -> Self {
+        Self { registry, ..self }
+    }
+
+    /// What the model holds, and all of it that is not supported.
+    pub fn summary(&self) -> Summary {
+        Summary::of(self)
+    }
+
+    /// Imports the model. If it uses anything unsupported, the error lists it all.
+    pub fn into_graph(self) -> Result<Graph> {
+        let (unsupported, path) = (self.summary().unsupported, self.path.clone());
+        let graph = if unsupported.is_empty() { import::import(self).map_err(Error::Graph) } else { Err(Error::Unsupported(unsupported)) };
+        graph.map_err(|error| if let Some(path) = path { error.in_file(&path) } else { error })
+    }
+
+    /// The version of the default operator set, if the model uses that.
+    pub(crate) fn opset(&self) -> Option<i64> {
+        self.header.opset_import.iter().find(|opset| is_standard(&opset.domain)).map(|opset| opset.version)
+    }
+
+    /// The graph's inputs, less those that an initialiser supplies.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &proto::ValueInfo> {
+        let supplied: std::collections::HashSet<_> = self.weights.iter().map(|weight| &weight.0.name).collect();
+        self.graph.input.iter().filter(move |input| !supplied.contains(&input.name))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Model").field("path", &self.path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,165 @@
+//! One node as its operator's importer sees it.
+//!
+//! It notes which inputs and attributes are read, so that none can be ignored by mistake.
+
+use std::cell::Cell;
+
+use nd4r_array::{Array, DType, Scalar};
+use nd4r_graph::{Builder, Result, Type, Value};
+use nd4r_ops::Op;
+
+use crate::{
+    error::malformed,
+    import::Scope,
+    proto::{self, AttributeKind},
+    tensor::{declared_type, element_type, to_array, unsupported},
+};
+
+pub(crate) struct Node<'a> {
+    pub(crate) scope: &'a Scope<'a>,
+    pub(crate) proto: &'a proto::Node,
+    inputs: Vec<Option<Value>>,
+    inputs_read: Cell<usize>,
+    attributes_read: Vec<Cell<bool>>,
+}
+
+impl<'a> Node<'a> {
+    pub(crate) fn new(scope: &'a Scope<'a>, proto: &'a proto::Node, inputs: Vec<Option<Value>>) -> Self {
+        let attributes_read = vec![Cell::new(false); proto.attribute.len()];
+        Self { scope, proto, inputs, inputs_read: Cell::new(0), attributes_read }
+    }
+
+    pub(crate) fn builder(&self) -> &'a Builder {
+        self.scope.importer.builder
+    }
+
+    pub(crate) fn opset(&self) -> i64 {
+        self.scope.importer.opset
+    }
+
+    /// The outputs up to the last that has a name.
+    pub(crate) fn output_count(&self) -> usize {
+        self.proto.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    pub(crate) fn input(&self, position: usize) -> Result<&Value> {
+        self.optional(position).ok_or_else(|| malformed!("input {position} is missing"))
+    }
+
+    pub(crate) fn optional(&self, position: usize) -> Option<&Value> {
+        self.inputs_read.set(self.inputs_read.get().max(position + 1));
+        self.inputs.get(position)?.as_ref()
+    }
+
+    /// The inputs from `first` on, none of which may be missing.
+    pub(crate) fn inputs_from(&self, first: usize) -> Result<Vec<&Value>> {
+        (first..self.inputs.len()).map(|position| self.input(position)).collect()
+    }
+
+    /// Applies an op.
+    pub(crate) fn apply(&self, op: impl Op, inputs: &[&Value]) -> Result<Vec<Value>> {
+        self.builder().apply_all(std::sync::Arc::new(op), inputs)
+    }
+
+    /// Applies an op to the node's own inputs.
+    pub(crate) fn forward(&self, op: impl Op) -> Result<Vec<Value>> {
+        self.apply(op, &self.inputs_from(0)?)
+    }
+
+    pub(crate) fn scalar(&self, value: impl Into<Scalar>, dtype: DType) -> Result<Value> {
+        Ok(self.builder().constant(Array::scalar(value, dtype)?))
+    }
+
+    pub(crate) fn int(&self, name: &str) -> Result<Option<i64>> {
+        Ok(self.attribute(name, AttributeKind::Int)?.map(|it| it.i))
+    }
+
+    pub(crate) fn flag(&self, name: &str, default: bool) -> Result<bool> {
+        Ok(self.int(name)?.map_or(default, |value| value != 0))
+    }
+
+    pub(crate) fn axis(&self, name: &str, default: isize) -> Result<isize> {
+        Ok(self.int(name)?.map_or(default, to_axis))
+    }
+
+    pub(crate) fn float(&self, name: &str, default: f32) -> Result<f32> {
+        Ok(self.attribute(name, AttributeKind::Float)?.map_or(default, |it| it.f))
+    }
+
+    pub(crate) fn ints(&self, name: &str) -> Result<Option<&'a [i64]>> {
+        Ok(self.attribute(name, AttributeKind::Ints)?.map(|it| &it.ints[..]))
+    }
+
+    /// A list of numbers that are not negative. It is empty if the attribute is missing.
+    pub(crate) fn sizes<C: FromIterator<usize>>(&self, name: &str) -> Result<C> {
+        let list = self.ints(name)?.unwrap_or_default();
+        let sizes: Result<C, _> = list.iter().map(|&size| usize::try_from(size)).collect();
+        sizes.map_err(|_| malformed!("attribute {name} must not be negative, but is {list:?}"))
+    }
+
+    /// The value that goes with a string attribute. The first of `choices` is the default.
+    pub(crate) fn choice<T: Clone>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let given = self.attribute(name, AttributeKind::String)?.map_or(choices[0].0.as_bytes(), |it| &it.s);
+        choices.iter().find(|choice| choice.0.as_bytes() == given).map(|choice| choice.1.clone()).ok_or_else(|| {
+            let (given, known) = (String::from_utf8_lossy(given), choices.iter().map(|choice| choice.0));
+            malformed!("attribute {name} is {given:?}; expected one of {:?}", known.collect::<Vec<_>>())
+        })
+    }
+
+    pub(crate) fn dtype(&self, name: &str) -> Result<Option<DType>> {
+        self.int(name)?.map(|code| element_type(code).map_err(unsupported)).transpose()
+    }
+
+    pub(crate) fn declared(&self, name: &str) -> Result<Option<Type>> {
+        let declared = self.attribute(name, AttributeKind::Type)?.map(|it| declared_type(it.tp.as_ref()));
+        Ok(declared.transpose().map_err(unsupported)?.map(|declared| declared.0))
+    }
+
+    pub(crate) fn tensor(&self, name: &str) -> Result<Option<Array>> {
+        let tensor = self.attribute(name, AttributeKind::Tensor)?.and_then(|it| it.t.as_deref());
+        tensor.map(|tensor| to_array(tensor, None, self.scope.importer.path)).transpose()
+    }
+
+    pub(crate) fn graph(&self, name: &str) -> Result<&'a proto::Graph> {
+        required(self.attribute(name, AttributeKind::Graph)?.and_then(|it| it.g.as_deref()), name)
+    }
+
+    /// Accepts an attribute that cannot change the result.
+    pub(crate) fn ignore(&self, name: &str) {
+        self.find(name);
+    }
+
+    pub(crate) fn attribute(&self, name: &str, kind: AttributeKind) -> Result<Option<&'a proto::Attribute>> {
+        match self.find(name) {
+            Some(attribute) if attribute.kind != kind as i32 => Err(malformed!("attribute {name} must be of type {kind:?}")),
+            found => Ok(found),
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<&'a proto::Attribute> {
+        let position = self.proto.attribute.iter().position(|attribute| attribute.name == name)?;
+        self.attributes_read[position].set(true);
+        Some(&self.proto.attribute[position])
+    }
+
+    pub(crate) fn refuse_what_was_not_read(&self) -> Result<()> {
+        if let Some(unread) = self.attributes_read.iter().position(|read| !read.get()) {
+            return Err(malformed!("attribute {:?} is not supported", self.proto.attribute[unread].name));
+        }
+        match self.inputs.iter().rposition(Option::is_some) {
+            Some(last) if last >= self.inputs_read.get() => {
+                Err(malformed!("expected at most {} inputs, found {}", self.inputs_read.get(), last + 1))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn required<T>(value: Option<T>, name: &str) -> Result<T> {
+    value.ok_or_else(|| malformed!("attribute {name} is missing"))
+}
+
+/// A number beyond `isize` is out of range for any rank, as `isize::MAX` is.
+pub(crate) fn to_axis(axis: i64) -> isize {
+    axis.try_into().unwrap_or(isize::MAX)
+}

@@ -1,0 +1,100 @@
+//! Branches, loops and scans.
+
+use nd4r_array::{DType, Shape, prelude::*};
+use nd4r_graph::{Cycle, Limits, Result, Value};
+
+use super::Rows;
+use crate::{
+    error::malformed,
+    node::{Node, required},
+    proto,
+    tensor::declared_type,
+};
+
+pub(super) const ROWS: Rows = &[("If", branch), ("Loop", repeat), ("Scan", scan)];
+
+fn branch(node: &Node<'_>) -> Result<Vec<Value>> {
+    let build = |name| move || node.scope.nested(node.graph(name)?, Vec::new());
+    node.builder().branch_many(node.input(0)?, build("then_branch"), build("else_branch"))
+}
+
+fn repeat(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (body, first) = (node.graph("body")?, owned(node.inputs_from(2)?));
+    let limits = Limits { count: node.optional(0).cloned(), enter: node.optional(1).cloned() };
+    node.builder().general_loop(node.proto.name_or_output(), limits, &first, |counter, carried| {
+        // A cycle runs only while the condition is true.
+        let inputs = [counter, node.scalar(true, DType::Bool)?].into_iter().chain(carried).collect();
+        let mut results = node.scope.nested(body, inputs)?;
+        if results.is_empty() {
+            return Err(malformed!("its body has no outputs"));
+        }
+        let again = Some(results.remove(0));
+        Ok(Cycle { again, ..cycle(results, &first, &body.output[1..])? })
+    })
+}
+
+fn scan(node: &Node<'_>) -> Result<Vec<Value>> {
+    let batched = node.opset() < 9;
+    if batched && node.optional(0).is_some() {
+        return Err(malformed!("sequence_lens is not supported"));
+    }
+    let (inputs, count) = (owned(node.inputs_from(batched.into())?), required(node.int("num_scan_inputs")?, "num_scan_inputs")?);
+    let states = usize::try_from(count).ok().and_then(|count| inputs.len().checked_sub(count));
+    let states = states.ok_or_else(|| malformed!("num_scan_inputs is {count}, but it has {} inputs", inputs.len()))?;
+    if !batched {
+        return scan_once(node, &inputs, states, "scan_input_directions");
+    }
+    node.builder().general_scan(node.proto.name_or_output(), &[], &inputs, |_, rows| {
+        Ok(Cycle { stacked: scan_once(node, &rows, states, "directions")?, ..Cycle::default() })
+    })
+}
+
+/// The first `states` inputs are carried, and the others are scanned.
+fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str) -> Result<Vec<Value>> {
+    let (body, (first, sequences)) = (node.graph("body")?, inputs.split_at(states));
+    let setting = |name, position: usize| match node.ints(name)? {
+        None => Ok(0),
+        Some(list) => list.get(position).copied().ok_or_else(|| malformed!("attribute {name} is too short: {list:?}")),
+    };
+    let mut sequences = sequences.to_vec();
+    for (position, sequence) in sequences.iter_mut().enumerate() {
+        if let axis @ (..0 | 1..) = setting("scan_input_axes", position)? {
+            *sequence = sequence.moveaxis(axis, 0)?;
+        }
+        if setting(directions, position)? != 0 {
+            *sequence = sequence.flip(0)?;
+        }
+    }
+    let mut outputs = node.builder().general_scan(node.proto.name_or_output(), first, &sequences, |carried, rows| {
+        cycle(node.scope.nested(body, [carried, rows].concat())?, first, &body.output)
+    })?;
+    for (position, stack) in outputs[states..].iter_mut().enumerate() {
+        if setting("scan_output_directions", position)? != 0 {
+            *stack = stack.flip(0)?;
+        }
+        if let axis @ (..0 | 1..) = setting("scan_output_axes", position)? {
+            *stack = stack.moveaxis(0, axis)?;
+        }
+    }
+    Ok(outputs)
+}
+
+/// Divides a body's results into carried and stacked ones.
+fn cycle(mut carried: Vec<Value>, first: &[Value], declared: &[proto::ValueInfo]) -> Result<Cycle> {
+    if carried.len() < first.len() {
+        return Err(malformed!("its body is given {} carried values, but gives only {}", first.len(), carried.len()));
+    }
+    let stacked = carried.split_off(first.len());
+    for (next, _) in carried.iter_mut().zip(first).filter(|(_, first)| first.ty().optional) {
+        *next = next.to_optional()?;
+    }
+    let shape = |info: &proto::ValueInfo| -> Shape {
+        let dims = declared_type(info.ty.as_ref()).ok().and_then(|declared| declared.1).unwrap_or_default();
+        dims.iter().map(|dim| dim.size().unwrap_or(0)).collect()
+    };
+    Ok(Cycle { carried, stacked, again: None, empty_rows: declared[first.len()..].iter().map(shape).collect() })
+}
+
+pub(super) fn owned(values: Vec<&Value>) -> Vec<Value> {
+    values.into_iter().cloned().collect()
+}

@@ -1,0 +1,118 @@
+//! Element-wise operators.
+
+use nd4r_array::{DType, prelude::*};
+use nd4r_graph::{Result, Value};
+use nd4r_ops::elementwise::{Func, Map};
+
+use super::{Rows, one};
+use crate::{
+    error::malformed,
+    node::{Node, required},
+};
+
+/// Puts rows for the operators that are one [`Func`] ahead of the others.
+macro_rules! rows {
+    ($($name:ident $(= $func:ident)?),*; $($row:expr),* $(,)?) => {
+        &[$((stringify!($name), |node| node.forward(Map::func(rows!(@last $name $($func)?)))),)* $($row),*]
+    };
+    (@last $func:ident) => { Func::$func };
+    (@last $name:ident $func:ident) => { Func::$func };
+}
+
+pub(super) const ROWS: Rows = rows![
+    Abs, Acos, Acosh, Add, And, Asin, Asinh, Atan, Atanh, BitwiseAnd = And, BitwiseNot = Not, BitwiseOr = Or,
+    BitwiseXor = Xor, Ceil, Cos, Cosh, Div, Equal, Erf, Exp, Floor, Greater, GreaterOrEqual = GreaterEqual,
+    IsNaN = IsNan, Less, LessOrEqual = LessEqual, Log, Mul, Neg, Not, Or, Reciprocal, Relu, Round = Rint,
+    Sigmoid, Sign, Sin, Sinh, Sqrt, Sub, Tan, Tanh, Where = Select, Xor;
+    ("BitShift", |node| node.forward(Map::func(node.choice("direction", &[("LEFT", Func::Shl), ("RIGHT", Func::Shr)])?))),
+    ("Cast", |node| cast(node, required(node.dtype("to")?, "to")?)),
+    ("CastLike", |node| cast(node, node.input(1)?.dtype())),
+    ("Celu", celu),
+    ("Clip", clip),
+    ("Dropout", dropout),
+    ("Elu", |node| one(node.input(0)?.elu(node.float("alpha", 1.0)?.into()))),
+    ("Gelu", |node| node.forward(Map::func(node.choice("approximate", &[("none", Func::Gelu), ("tanh", Func::GeluTanh)])?))),
+    ("HardSigmoid", |node| one(hard_sigmoid(node.input(0)?, node.float("alpha", 0.2)?, node.float("beta", 0.5)?))),
+    ("HardSwish", |node| one(node.input(0)?.try_mul(hard_sigmoid(node.input(0)?, 1.0 / 6.0, 0.5)?))),
+    ("Identity", |node| Ok(vec![node.input(0)?.clone()])),
+    ("IsInf", is_inf),
+    ("LeakyRelu", |node| one(leak(node.input(0)?, node.float("alpha", 0.01)?))),
+    ("Max", |node| fold(node, Func::Max)),
+    ("Mean", |node| one(fold(node, Func::Add)?[0].try_div(node.inputs_from(0)?.len()))),
+    ("Min", |node| fold(node, Func::Min)),
+    ("Mish", |node| one(node.input(0)?.try_mul(node.input(0)?.softplus()?.tanh()?))),
+    ("Mod", |node| node.forward(Map::func(if node.flag("fmod", false)? { Func::Fmod } else { Func::Rem }))),
+    ("PRelu", |node| one(leak(node.input(0)?, node.input(1)?))),
+    ("Pow", pow),
+    ("Selu", |node| one(node.input(0)?.elu(node.float("alpha", 1.673_263_2)?.into())?.try_mul(node.float("gamma", 1.050_701)?))),
+    ("Softplus", |node| one(node.input(0)?.softplus())),
+    ("Softsign", |node| one(node.input(0)?.try_div(node.input(0)?.abs()?.try_add(1)?))),
+    ("Sum", |node| fold(node, Func::Add)),
+    ("ThresholdedRelu", |node| one(node.input(0)?.greater(node.float("alpha", 1.0)?)?.if_else(node.input(0)?, 0))),
+];
+
+fn cast(node: &Node<'_>, dtype: DType) -> Result<Vec<Value>> {
+    // These two concern only the 8-bit floats, which are refused by name.
+    node.ignore("saturate");
+    node.ignore("round_mode");
+    one(node.input(0)?.cast(dtype))
+}
+
+fn celu(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (x, alpha) = (node.input(0)?, node.float("alpha", 1.0)?);
+    one(x.maximum(0)?.try_add(x.try_div(alpha)?.expm1()?.try_mul(alpha)?.minimum(0)?))
+}
+
+fn clip(node: &Node<'_>) -> Result<Vec<Value>> {
+    let mut x = node.input(0)?.clone();
+    if node.opset() < 11 {
+        return one(x.clip(node.float("min", f32::MIN)?, node.float("max", f32::MAX)?));
+    }
+    for (position, func) in [(1, Func::Max), (2, Func::Min)] {
+        if let Some(bound) = node.optional(position) {
+            x = node.builder().apply(Map::func(func), &[&x, bound])?;
+        }
+    }
+    Ok(vec![x])
+}
+
+fn dropout(node: &Node<'_>) -> Result<Vec<Value>> {
+    node.ignore("ratio");
+    node.ignore("seed");
+    let is_zero = |value: &Value| value.constant().is_some_and(|array| array.scalars().all(|it| !it.is_true()));
+    let (x, ratio, training) = (node.input(0)?, node.optional(1), node.optional(2));
+    if !training.is_none_or(is_zero) && !ratio.is_some_and(is_zero) {
+        return Err(malformed!("training mode is not supported"));
+    }
+    Ok(vec![x.clone(), node.scalar(true, DType::Bool)?.broadcast_with(x)?])
+}
+
+fn hard_sigmoid(x: &Value, alpha: f32, beta: f32) -> nd4r_array::Result<Value> {
+    x.try_mul(alpha)?.try_add(beta)?.clip(0, 1)
+}
+
+fn is_inf(node: &Node<'_>) -> Result<Vec<Value>> {
+    let x = node.input(0)?;
+    match (node.flag("detect_negative", true)?, node.flag("detect_positive", true)?) {
+        (true, true) => one(x.isinf()),
+        (true, false) => one(x.equal(f32::NEG_INFINITY)),
+        (false, true) => one(x.equal(f32::INFINITY)),
+        (false, false) => one(node.scalar(false, DType::Bool)?.broadcast_with(x)),
+    }
+}
+
+fn leak(x: &Value, slope: impl Operand<Value>) -> nd4r_array::Result<Value> {
+    x.less(0)?.if_else(x.try_mul(slope)?, x)
+}
+
+fn fold(node: &Node<'_>, func: Func) -> Result<Vec<Value>> {
+    let apply = |total: Value, next: &Value| node.builder().apply(Map::func(func), &[&total, next]);
+    Ok(vec![node.inputs_from(1)?.into_iter().try_fold(node.input(0)?.clone(), apply)?])
+}
+
+/// The exponent may have any type, and the result has that of the base.
+fn pow(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (base, exponent) = (node.input(0)?, node.input(1)?);
+    let dtype = if base.dtype().is_integer() && exponent.dtype().is_float() { DType::F64 } else { base.dtype() };
+    one(node.builder().apply(Map::func(Func::Pow), &[&base.cast(dtype)?, &exponent.cast(dtype)?])?.cast(base.dtype()))
+}

@@ -1,0 +1,122 @@
+//! Operators that make tensors, or rearrange and pick their elements.
+
+use nd4r_array::{Array, DType, prelude::*};
+use nd4r_graph::{Result, Value};
+use nd4r_ops::{
+    Integers,
+    generate::{Fill, Range},
+    movement::{Concat, Expand, Flatten, Parts, Reshape, ShapeOf, Size, Slice, Split, Squeeze, Transpose, Unsqueeze},
+    select::{Gather, NonZero},
+};
+
+use super::{Rows, one};
+use crate::{
+    error::malformed,
+    node::{Node, required, to_axis},
+    proto::AttributeKind,
+};
+
+pub(super) const ROWS: Rows = &[
+    ("Concat", |node| node.forward(Concat { axis: to_axis(required(node.int("axis")?, "axis")?) })),
+    ("Constant", constant),
+    ("ConstantOfShape", constant_of_shape),
+    ("Expand", |node| node.forward(Expand { shape: Integers::Input(1) })),
+    ("Flatten", |node| node.forward(Flatten { axis: node.axis("axis", 1)? })),
+    ("Gather", |node| node.forward(Gather { axis: node.axis("axis", 0)? })),
+    ("NonZero", |node| node.forward(NonZero)),
+    ("Range", range),
+    ("Reshape", |node| node.forward(Reshape { shape: Integers::Input(1), zero_copies: !node.flag("allowzero", false)? })),
+    ("Shape", |node| node.forward(ShapeOf { start: node.int("start")?.unwrap_or(0), end: node.int("end")? })),
+    ("Size", |node| node.forward(Size)),
+    ("Slice", slice),
+    ("Split", split),
+    ("Squeeze", squeeze),
+    ("Transpose", transpose),
+    ("Unsqueeze", unsqueeze),
+];
+
+/// Gathers the inputs of an op whose integer parameters were attributes in early opsets, and inputs later.
+pub(super) struct Parameters<'a> {
+    node: &'a Node<'a>,
+    pub(super) inputs: Vec<&'a Value>,
+}
+
+impl<'a> Parameters<'a> {
+    pub(super) fn new(node: &'a Node<'a>) -> Result<Self> {
+        Ok(Self { node, inputs: vec![node.input(0)?] })
+    }
+
+    /// The attribute `name`, or else the input at `position`. A constant input becomes an attribute.
+    pub(super) fn get(&mut self, name: &str, position: usize) -> Result<Option<Integers>> {
+        if let Some(list) = self.node.ints(name)? {
+            return Ok(Some(Integers::Fixed(list.into())));
+        }
+        let Some(input) = self.node.optional(position) else { return Ok(None) };
+        if let Some(array) = input.constant().filter(|it| it.rank() <= 1 && it.dtype().is_integer()) {
+            return Ok(Some(Integers::Fixed(array.to_vec()?.into())));
+        }
+        self.inputs.push(input);
+        Ok(Some(Integers::Input(self.inputs.len() - 1)))
+    }
+
+    pub(super) fn require(&mut self, name: &str, position: usize) -> Result<Integers> {
+        self.get(name, position)?.ok_or_else(|| malformed!("{name} is missing"))
+    }
+}
+
+fn constant(node: &Node<'_>) -> Result<Vec<Value>> {
+    let floats = node.attribute("value_floats", AttributeKind::Floats)?.map(|it| &it.floats[..]);
+    let float = node.attribute("value_float", AttributeKind::Float)?.map(|it| it.f);
+    let array = match (node.tensor("value")?, node.int("value_int")?, node.ints("value_ints")?, float, floats) {
+        (Some(array), ..) => array,
+        (_, Some(number), ..) => Array::scalar(number, DType::I64)?,
+        (_, _, Some(list), ..) => Array::from_slice(list, &[list.len()])?,
+        (.., Some(number), _) => Array::scalar(number, DType::F32)?,
+        (.., Some(list)) => Array::from_slice(list, &[list.len()])?,
+        _ => return node.refuse_what_was_not_read().and(Err(malformed!("it has no value"))),
+    };
+    Ok(vec![node.builder().constant(array)])
+}
+
+fn constant_of_shape(node: &Node<'_>) -> Result<Vec<Value>> {
+    let value = node.tensor("value")?.map_or_else(|| Array::scalar(0, DType::F32), Ok)?;
+    node.apply(Fill, &[&node.builder().constant(value), node.input(0)?])
+}
+
+fn range(node: &Node<'_>) -> Result<Vec<Value>> {
+    let dtype = node.input(0)?.dtype();
+    let wide = node.dtype("stash_type")?.filter(|_| dtype != dtype.computed_as()).unwrap_or(dtype.computed_as());
+    one(node.forward(Range { dtype: wide })?[0].cast(dtype))
+}
+
+fn slice(node: &Node<'_>) -> Result<Vec<Value>> {
+    let mut given = Parameters::new(node)?;
+    let (starts, ends) = (given.require("starts", 1)?, given.require("ends", 2)?);
+    node.apply(Slice { starts, ends, axes: given.get("axes", 3)?, steps: given.get("steps", 4)? }, &given.inputs)
+}
+
+fn split(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (mut given, axis, count) = (Parameters::new(node)?, node.axis("axis", 0)?, node.proto.output.len());
+    let parts = match (given.get("split", 1)?, node.int("num_outputs")?) {
+        (Some(sizes), None) => Parts::Sizes(sizes),
+        (None, None) => Parts::Equal(count),
+        (None, Some(stated)) if stated == count as i64 => Parts::ShortLast(count),
+        (_, Some(stated)) => return Err(malformed!("num_outputs is {stated}, beside {count} outputs or a list of sizes")),
+    };
+    (0..count).map(|part| node.builder().apply(Split { axis, parts: parts.clone(), part }, &given.inputs)).collect()
+}
+
+fn squeeze(node: &Node<'_>) -> Result<Vec<Value>> {
+    let mut given = Parameters::new(node)?;
+    node.apply(Squeeze { axes: given.get("axes", 1)? }, &given.inputs)
+}
+
+fn unsqueeze(node: &Node<'_>) -> Result<Vec<Value>> {
+    let mut given = Parameters::new(node)?;
+    node.apply(Unsqueeze { axes: given.require("axes", 1)? }, &given.inputs)
+}
+
+fn transpose(node: &Node<'_>) -> Result<Vec<Value>> {
+    let order = |order: &[i64]| Transpose::Order(order.iter().copied().map(to_axis).collect());
+    node.forward(node.ints("perm")?.map_or(Transpose::Reversed, order))
+}

@@ -1,0 +1,122 @@
+//! Describes a model without importing it.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use nd4r_graph::signature;
+use nd4r_memory::ByteCount;
+
+use crate::{
+    Model, OPSETS, operators, proto,
+    tensor::{declared_type, element_type},
+};
+
+/// What a [`Model`] holds. It prints as a short report.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The program that wrote it.
+    pub producer: String,
+    /// Each operator set, by domain.
+    pub opsets: Vec<(String, i64)>,
+    /// The name and the declared type of each input.
+    pub inputs: Vec<(String, String)>,
+    /// The name and the declared type of each output.
+    pub outputs: Vec<(String, String)>,
+    /// How many nodes apply each operator, nested ones included.
+    pub operators: BTreeMap<String, usize>,
+    /// The elements of all initialisers.
+    pub parameters: usize,
+    /// The bytes that they take.
+    pub parameter_bytes: usize,
+    /// Each operator, type and version that nd4r does not implement.
+    pub unsupported: Vec<String>,
+}
+
+impl Summary {
+    pub(crate) fn of(model: &Model) -> Self {
+        let proto::Model { producer_name, producer_version, opset_import, .. } = &model.header;
+        let domain = |opset: &proto::Opset| if opset.domain.is_empty() { "ai.onnx".to_owned() } else { opset.domain.clone() };
+        let mut summary = Self {
+            producer: String::from_utf8_lossy(&[&producer_name[..], producer_version].join(&b' ')).trim().to_owned(),
+            opsets: opset_import.iter().map(|opset| (domain(opset), opset.version)).collect(),
+            inputs: model.inputs().map(port).collect(),
+            outputs: model.graph.output.iter().map(port).collect(),
+            ..Self::default()
+        };
+        let mut unsupported: BTreeSet<_> = model.inputs().filter_map(|it| declared_type(it.ty.as_ref()).err()).collect();
+        let mut tensors: Vec<_> = model.weights.iter().map(|weight| &weight.0).collect();
+        model.graph.walk(&mut |graph| {
+            tensors.extend(&graph.initializer);
+            if !graph.sparse_initializer.is_empty() {
+                unsupported.insert("sparse initialisers".to_owned());
+            }
+            for node in &graph.node {
+                *summary.operators.entry(qualified(node)).or_default() += 1;
+                unsupported.extend(gaps(node, model));
+            }
+        });
+        for tensor in tensors {
+            let count = tensor.dims.iter().fold(1usize, |count, &size| count.saturating_mul(size.try_into().unwrap_or(0)));
+            let size = element_type(tensor.data_type.into()).map_err(|name| unsupported.insert(name)).map_or(1, |it| it.size());
+            summary.parameters = summary.parameters.saturating_add(count);
+            summary.parameter_bytes = summary.parameter_bytes.saturating_add(count.saturating_mul(size));
+        }
+        Self { unsupported: unsupported.into_iter().collect(), ..summary }
+    }
+}
+
+/// What is not supported about one node.
+fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
+    let known = if node.is_standard() { operators::find(&node.op_type).is_some() } else { model.registry.contains(&node.op_type) };
+    let mut gaps = Vec::from_iter((!known).then(|| format!("operator {}", qualified(node).escape_debug())));
+    match model.opset() {
+        Some(version) if node.is_standard() && !OPSETS.contains(&version) => {
+            gaps.push(format!("opset {version} (expected {} to {})", OPSETS.start(), OPSETS.end()));
+        }
+        None if node.is_standard() => gaps.push("standard operators with no version of their opset".to_owned()),
+        _ => {}
+    }
+    for attribute in &node.attribute {
+        let cast = (node.op_type == "Cast" && attribute.name == "to").then_some(attribute.i);
+        let code = cast.or(attribute.t.as_ref().map(|tensor| tensor.data_type.into()));
+        gaps.extend(code.and_then(|code| element_type(code).err()));
+    }
+    gaps
+}
+
+fn qualified(node: &proto::Node) -> String {
+    if node.is_standard() { node.op_type.clone() } else { format!("{}.{}", node.domain, node.op_type) }
+}
+
+fn port(info: &proto::ValueInfo) -> (String, String) {
+    let declared = declared_type(info.ty.as_ref());
+    (info.name.clone(), declared.map_or_else(|_| "?".to_owned(), |(ty, dims)| signature(ty, dims.as_deref())))
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let opsets: Vec<_> = self.opsets.iter().map(|(domain, version)| format!("{} {version}", domain.escape_debug())).collect();
+        writeln!(formatter, "ONNX model, opset {}", opsets.join(", "))?;
+        if !self.producer.is_empty() {
+            writeln!(formatter, "producer     {}", self.producer.escape_debug())?;
+        }
+        for (role, ports) in [("input ", &self.inputs), ("output", &self.outputs)] {
+            for (name, signature) in ports {
+                writeln!(formatter, "{role}       {}: {signature}", name.escape_debug())?;
+            }
+        }
+        writeln!(formatter, "parameters   {} ({})", self.parameters, ByteCount(self.parameter_bytes))?;
+        let mut operators: Vec<_> = self.operators.iter().collect();
+        operators.sort_by_key(|operator| Reverse(operator.1));
+        let counts: Vec<_> = operators.iter().map(|(name, count)| format!("{count} {}", name.escape_debug())).collect();
+        writeln!(formatter, "nodes        {}", counts.join(", "))?;
+        match &self.unsupported[..] {
+            [] => write!(formatter, "unsupported  nothing"),
+            all => write!(formatter, "unsupported  {}", all.join(", ")),
+        }
+    }
+}
