@@ -6,6 +6,8 @@ use nd4r_array::{Array, DType};
 use nd4r_graph::{ListOp, Loop, Type, ValueId};
 use nd4r_ops::{Need, Op};
 
+pub(crate) use crate::scalar::Opcode;
+
 /// Holds a tensor, a list or an optional.
 pub(crate) type SlotId = usize;
 /// Holds one element in its low bytes, with zeros above.
@@ -38,20 +40,6 @@ pub(crate) struct Instruction {
     pub(crate) a: u32,
     pub(crate) b: u32,
     pub(crate) c: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Opcode {
-    Move,
-    /// Continues at instruction `to`.
-    Jump,
-    /// Continues at instruction `to` if `a` is zero.
-    JumpUnless,
-    /// Ends a cycle of frame `b`, whose counter is register `c`. Continues at instruction `to` if `a` is
-    /// not zero and the count allows.
-    Rewind,
-    /// Does action `a`.
-    Act,
 }
 
 /// What takes more than registers.

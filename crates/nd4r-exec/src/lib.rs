@@ -31,11 +31,12 @@ mod profile;
 mod program;
 mod run;
 mod runner;
+mod scalar;
 
 pub use datum::{Input, Outputs};
-pub use nd4r_graph::Datum;
 pub use error::{Error, Result};
 pub use frame::FrameState;
+pub use nd4r_graph::Datum;
 pub use profile::{FrameProfile, Profile, StepProfile};
 pub use program::{Options, Program};
 pub use runner::{Cancel, RunOptions, Runner};

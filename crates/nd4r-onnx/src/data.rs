@@ -18,7 +18,9 @@ fn read(path: &Path, ty: Option<Type>) -> Result<Datum> {
     nd4r_memory::budget::check(crate::reader::to_usize(std::fs::metadata(path)?.len()))?;
     let bytes = Bytes::from(std::fs::read(path)?);
     let tensor = |tensor: &proto::Tensor| to_array(tensor, None, Some(path));
-    let list = |sequence: proto::Sequence| sequence.tensors.iter().map(tensor).collect::<Result<_, _>>().map(Datum::List);
+    let list = |sequence: proto::Sequence| {
+        sequence.tensors.iter().map(tensor).collect::<Result<_, _>>().map(Datum::List)
+    };
     Ok(match ty {
         Some(Type { optional: true, .. }) => match decode(bytes, "optional")? {
             proto::Optional { tensor: Some(inner), .. } => Datum::Tensor(tensor(&inner)?),

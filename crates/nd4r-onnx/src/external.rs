@@ -15,19 +15,26 @@ use crate::{error::malformed, proto::Entry};
 pub(crate) fn read(entries: &[Entry], len: usize, model: Option<&Path>) -> Result<Buffer> {
     let entry = |key| entries.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
     let number = |key| {
-        let parse = |text: &str| text.parse::<u64>().map_err(|_| malformed!("its {key} {text:?} is not a number"));
+        let parse =
+            |text: &str| text.parse::<u64>().map_err(|_| malformed!("its {key} {text:?} is not a number"));
         entry(key).map(parse).transpose()
     };
-    let location = entry("location").ok_or_else(|| malformed!("its data is external, but has no location"))?;
-    let model = model.ok_or_else(|| malformed!("its data is in the file {location:?}, so open the model from a file"))?;
+    let location =
+        entry("location").ok_or_else(|| malformed!("its data is external, but has no location"))?;
+    let model = model
+        .ok_or_else(|| malformed!("its data is in the file {location:?}, so open the model from a file"))?;
     let unreadable = |error: io::Error| malformed!("cannot read its data from {location:?}: {error}");
     let mut file = open_beside(model, Path::new(location)).map_err(unreadable)?;
     let (offset, size) = (number("offset")?.unwrap_or(0), file.metadata().map_err(unreadable)?.len());
     if let Some(stated) = number("length")?.filter(|&stated| stated != len as u64) {
-        return Err(malformed!("its shape needs {len} bytes of data, but {location:?} is said to hold {stated}"));
+        return Err(malformed!(
+            "its shape needs {len} bytes of data, but {location:?} is said to hold {stated}"
+        ));
     }
     if size.saturating_sub(offset) < len as u64 {
-        return Err(malformed!("its data is {len} bytes from byte {offset} of {location:?}, which has only {size}"));
+        return Err(malformed!(
+            "its data is {len} bytes from byte {offset} of {location:?}, which has only {size}"
+        ));
     }
     let mut buffer = Buffer::zeroed(len).map_err(nd4r_array::Error::from)?;
     file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut buffer)).map_err(unreadable)?;

@@ -28,9 +28,11 @@ pub(crate) fn import(mut model: Model) -> Result<Graph> {
         names.insert(tensor.name.as_str(), builder.constant(to_array(tensor, raw, model.path.as_deref())?));
     }
     let opset = model.opset().unwrap_or(*OPSETS.end());
-    let importer = Importer { builder: &builder, opset, path: model.path.as_deref(), registry: &model.registry };
+    let importer =
+        Importer { builder: &builder, opset, path: model.path.as_deref(), registry: &model.registry };
     let results = Scope { importer: &importer, outer: None, names }.build(&model.graph)?;
-    let mut graph = builder.finish(model.graph.output.iter().map(|output| output.name.as_str()).zip(results))?;
+    let mut graph =
+        builder.finish(model.graph.output.iter().map(|output| output.name.as_str()).zip(results))?;
     for (position, output) in model.graph.output.iter().enumerate() {
         if let Ok((_, Some(dims))) = declared_type(output.ty.as_ref()) {
             graph.suggest_output_dims(position, dims);
@@ -59,10 +61,15 @@ impl<'a> Scope<'a> {
     pub(crate) fn nested(&'a self, graph: &'a proto::Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
         let mut names = HashMap::new();
         for tensor in &graph.initializer {
-            names.insert(tensor.name.as_str(), self.importer.builder.constant(to_array(tensor, None, self.importer.path)?));
+            names.insert(
+                tensor.name.as_str(),
+                self.importer.builder.constant(to_array(tensor, None, self.importer.path)?),
+            );
         }
         let (given, declared) = (inputs.len(), graph.input.len());
-        if given > declared || graph.input[given..].iter().any(|input| !names.contains_key(input.name.as_str())) {
+        if given > declared
+            || graph.input[given..].iter().any(|input| !names.contains_key(input.name.as_str()))
+        {
             return Err(malformed!("its graph declares {declared} inputs, but is given {given}"));
         }
         names.extend(graph.input.iter().map(|input| input.name.as_str()).zip(inputs));
@@ -88,13 +95,18 @@ impl<'a> Scope<'a> {
         };
         node.refuse_what_was_not_read()?;
         match node.output_count() {
-            wanted if wanted > outputs.len() => Err(malformed!("it has {wanted} outputs, but only {} are supported", outputs.len())),
+            wanted if wanted > outputs.len() => {
+                Err(malformed!("it has {wanted} outputs, but only {} are supported", outputs.len()))
+            }
             _ => Ok(outputs),
         }
     }
 
     fn value(&self, name: &str) -> Result<Value> {
-        let found = std::iter::successors(Some(self), |scope| scope.outer).find_map(|scope| scope.names.get(name));
-        found.cloned().ok_or_else(|| malformed!("{name:?} is used, but no input, initialiser or node defines it"))
+        let found =
+            std::iter::successors(Some(self), |scope| scope.outer).find_map(|scope| scope.names.get(name));
+        found
+            .cloned()
+            .ok_or_else(|| malformed!("{name:?} is used, but no input, initialiser or node defines it"))
     }
 }

@@ -50,9 +50,14 @@ impl Model {
 
     fn read(source: impl BufRead, len: u64) -> Result<Self> {
         let (mut header, weights) = read_model(source, len)?;
-        let graph = header.graph.take().ok_or_else(|| not_onnx(if len == 0 { "it is empty" } else { "it has no graph" }))?;
+        let graph = header
+            .graph
+            .take()
+            .ok_or_else(|| not_onnx(if len == 0 { "it is empty" } else { "it has no graph" }))?;
         if header.opset_import.is_empty() {
-            return Err(Error::Format("truncated, or not an ONNX model: it names no operator set".to_owned()));
+            return Err(Error::Format(
+                "truncated, or not an ONNX model: it names no operator set".to_owned(),
+            ));
         }
         Ok(Self { header, graph, weights, path: None, registry: Registry::default() })
     }
@@ -71,7 +76,11 @@ impl Model {
     /// Imports the model. If it uses anything unsupported, the error lists it all.
     pub fn into_graph(self) -> Result<Graph> {
         let (unsupported, path) = (self.summary().unsupported, self.path.clone());
-        let graph = if unsupported.is_empty() { import::import(self).map_err(Error::Graph) } else { Err(Error::Unsupported(unsupported)) };
+        let graph = if unsupported.is_empty() {
+            import::import(self).map_err(Error::Graph)
+        } else {
+            Err(Error::Unsupported(unsupported))
+        };
         graph.map_err(|error| if let Some(path) = path { error.in_file(&path) } else { error })
     }
 
@@ -82,7 +91,8 @@ impl Model {
 
     /// The graph's inputs, less those that an initialiser supplies.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &proto::ValueInfo> {
-        let supplied: std::collections::HashSet<_> = self.weights.iter().map(|weight| &weight.0.name).collect();
+        let supplied: std::collections::HashSet<_> =
+            self.weights.iter().map(|weight| &weight.0.name).collect();
         self.graph.input.iter().filter(move |input| !supplied.contains(&input.name))
     }
 }

@@ -100,10 +100,12 @@ impl<'a> Node<'a> {
     /// The value that goes with a string attribute. The first of `choices` is the default.
     pub(crate) fn choice<T: Clone>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let given = self.attribute(name, AttributeKind::String)?.map_or(choices[0].0.as_bytes(), |it| &it.s);
-        choices.iter().find(|choice| choice.0.as_bytes() == given).map(|choice| choice.1.clone()).ok_or_else(|| {
-            let (given, known) = (String::from_utf8_lossy(given), choices.iter().map(|choice| choice.0));
-            malformed!("attribute {name} is {given:?}; expected one of {:?}", known.collect::<Vec<_>>())
-        })
+        choices.iter().find(|choice| choice.0.as_bytes() == given).map(|choice| choice.1.clone()).ok_or_else(
+            || {
+                let (given, known) = (String::from_utf8_lossy(given), choices.iter().map(|choice| choice.0));
+                malformed!("attribute {name} is {given:?}; expected one of {:?}", known.collect::<Vec<_>>())
+            },
+        )
     }
 
     pub(crate) fn dtype(&self, name: &str) -> Result<Option<DType>> {
@@ -131,7 +133,9 @@ impl<'a> Node<'a> {
 
     pub(crate) fn attribute(&self, name: &str, kind: AttributeKind) -> Result<Option<&'a proto::Attribute>> {
         match self.find(name) {
-            Some(attribute) if attribute.kind != kind as i32 => Err(malformed!("attribute {name} must be of type {kind:?}")),
+            Some(attribute) if attribute.kind != kind as i32 => {
+                Err(malformed!("attribute {name} must be of type {kind:?}"))
+            }
             found => Ok(found),
         }
     }

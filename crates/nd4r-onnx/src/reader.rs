@@ -21,15 +21,20 @@ pub(crate) type Weight = (proto::Tensor, Option<Buffer>);
 pub(crate) fn read_model(source: impl BufRead, len: u64) -> Result<(proto::Model, Vec<Weight>)> {
     let (mut model, mut graph, mut weights) = (proto::Model::default(), None, Vec::new());
     Fields { source, position: 0, len }.merge(&mut model, len, MODEL_GRAPH, |fields, end| {
-        fields.merge(graph.get_or_insert_with(proto::Graph::default), end, GRAPH_INITIALIZER, |fields, end| {
-            let (mut tensor, mut raw) = (proto::Tensor::default(), None);
-            fields.merge(&mut tensor, end, TENSOR_RAW_DATA, |fields, end| {
-                let buffer = raw.insert(Buffer::zeroed(to_usize(end - fields.position))?);
-                fields.read(buffer)
-            })?;
-            weights.push((tensor, raw));
-            Ok(())
-        })
+        fields.merge(
+            graph.get_or_insert_with(proto::Graph::default),
+            end,
+            GRAPH_INITIALIZER,
+            |fields, end| {
+                let (mut tensor, mut raw) = (proto::Tensor::default(), None);
+                fields.merge(&mut tensor, end, TENSOR_RAW_DATA, |fields, end| {
+                    let buffer = raw.insert(Buffer::zeroed(to_usize(end - fields.position))?);
+                    fields.read(buffer)
+                })?;
+                weights.push((tensor, raw));
+                Ok(())
+            },
+        )
     })?;
     Ok((proto::Model { graph, ..model }, weights))
 }
@@ -63,7 +68,9 @@ impl<R: Read> Fields<R> {
             if field_end > self.len {
                 return Err(self.truncated(field_end));
             } else if field_end > end {
-                return Err(not_onnx(format_args!("the field at byte {start} runs past the end of its message")));
+                return Err(not_onnx(format_args!(
+                    "the field at byte {start} runs past the end of its message"
+                )));
             } else if key == special << 3 | 2 {
                 take(self, field_end)?;
             } else {
@@ -101,7 +108,10 @@ impl<R: Read> Fields<R> {
     }
 
     fn truncated(&self, needed: u64) -> Error {
-        Error::Format(format!("truncated, or not an ONNX model: expected at least {needed} bytes, found {}", self.len))
+        Error::Format(format!(
+            "truncated, or not an ONNX model: expected at least {needed} bytes, found {}",
+            self.len
+        ))
     }
 }
 

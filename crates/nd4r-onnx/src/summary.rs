@@ -39,15 +39,20 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn of(model: &Model) -> Self {
         let proto::Model { producer_name, producer_version, opset_import, .. } = &model.header;
-        let domain = |opset: &proto::Opset| if opset.domain.is_empty() { "ai.onnx".to_owned() } else { opset.domain.clone() };
+        let domain = |opset: &proto::Opset| {
+            if opset.domain.is_empty() { "ai.onnx".to_owned() } else { opset.domain.clone() }
+        };
         let mut summary = Self {
-            producer: String::from_utf8_lossy(&[&producer_name[..], producer_version].join(&b' ')).trim().to_owned(),
+            producer: String::from_utf8_lossy(&[&producer_name[..], producer_version].join(&b' '))
+                .trim()
+                .to_owned(),
             opsets: opset_import.iter().map(|opset| (domain(opset), opset.version)).collect(),
             inputs: model.inputs().map(port).collect(),
             outputs: model.graph.output.iter().map(port).collect(),
             ..Self::default()
         };
-        let mut unsupported: BTreeSet<_> = model.inputs().filter_map(|it| declared_type(it.ty.as_ref()).err()).collect();
+        let mut unsupported: BTreeSet<_> =
+            model.inputs().filter_map(|it| declared_type(it.ty.as_ref()).err()).collect();
         let mut tensors: Vec<_> = model.weights.iter().map(|weight| &weight.0).collect();
         model.graph.walk(&mut |graph| {
             tensors.extend(&graph.initializer);
@@ -60,8 +65,13 @@ impl Summary {
             }
         });
         for tensor in tensors {
-            let count = tensor.dims.iter().fold(1usize, |count, &size| count.saturating_mul(size.try_into().unwrap_or(0)));
-            let size = element_type(tensor.data_type.into()).map_err(|name| unsupported.insert(name)).map_or(1, |it| it.size());
+            let count = tensor
+                .dims
+                .iter()
+                .fold(1usize, |count, &size| count.saturating_mul(size.try_into().unwrap_or(0)));
+            let size = element_type(tensor.data_type.into())
+                .map_err(|name| unsupported.insert(name))
+                .map_or(1, |it| it.size());
             summary.parameters = summary.parameters.saturating_add(count);
             summary.parameter_bytes = summary.parameter_bytes.saturating_add(count.saturating_mul(size));
         }
@@ -71,13 +81,19 @@ impl Summary {
 
 /// What is not supported about one node.
 fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
-    let known = if node.is_standard() { operators::find(&node.op_type).is_some() } else { model.registry.contains(&node.op_type) };
+    let known = if node.is_standard() {
+        operators::find(&node.op_type).is_some()
+    } else {
+        model.registry.contains(&node.op_type)
+    };
     let mut gaps = Vec::from_iter((!known).then(|| format!("operator {}", qualified(node).escape_debug())));
     match model.opset() {
         Some(version) if node.is_standard() && !OPSETS.contains(&version) => {
             gaps.push(format!("opset {version} (expected {} to {})", OPSETS.start(), OPSETS.end()));
         }
-        None if node.is_standard() => gaps.push("standard operators with no version of their opset".to_owned()),
+        None if node.is_standard() => {
+            gaps.push("standard operators with no version of their opset".to_owned())
+        }
         _ => {}
     }
     for attribute in &node.attribute {
@@ -99,7 +115,11 @@ fn port(info: &proto::ValueInfo) -> (String, String) {
 
 impl fmt::Display for Summary {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let opsets: Vec<_> = self.opsets.iter().map(|(domain, version)| format!("{} {version}", domain.escape_debug())).collect();
+        let opsets: Vec<_> = self
+            .opsets
+            .iter()
+            .map(|(domain, version)| format!("{} {version}", domain.escape_debug()))
+            .collect();
         writeln!(formatter, "ONNX model, opset {}", opsets.join(", "))?;
         if !self.producer.is_empty() {
             writeln!(formatter, "producer     {}", self.producer.escape_debug())?;
@@ -112,7 +132,8 @@ impl fmt::Display for Summary {
         writeln!(formatter, "parameters   {} ({})", self.parameters, ByteCount(self.parameter_bytes))?;
         let mut operators: Vec<_> = self.operators.iter().collect();
         operators.sort_by_key(|operator| Reverse(operator.1));
-        let counts: Vec<_> = operators.iter().map(|(name, count)| format!("{count} {}", name.escape_debug())).collect();
+        let counts: Vec<_> =
+            operators.iter().map(|(name, count)| format!("{count} {}", name.escape_debug())).collect();
         writeln!(formatter, "nodes        {}", counts.join(", "))?;
         match &self.unsupported[..] {
             [] => write!(formatter, "unsupported  nothing"),

@@ -53,7 +53,10 @@ pub(crate) fn unsupported(what: String) -> nd4r_graph::Error {
 
 /// A declared type, with the axes of its tensors. The error is the name of what is not supported.
 pub(crate) fn declared_type(declared: Option<&proto::Type>) -> Result<(Type, Option<Vec<Dim>>), String> {
-    fn inside<'a>(outer: &'a proto::Type, container: &'a Option<Box<proto::Container>>) -> (Option<&'a proto::Type>, bool) {
+    fn inside<'a>(
+        outer: &'a proto::Type,
+        container: &'a Option<Box<proto::Container>>,
+    ) -> (Option<&'a proto::Type>, bool) {
         container.as_ref().map_or((Some(outer), false), |container| (container.element.as_ref(), true))
     }
     let find = || {
@@ -61,7 +64,8 @@ pub(crate) fn declared_type(declared: Option<&proto::Type>) -> Result<(Type, Opt
         let (declared, list) = inside(declared?, &declared?.sequence);
         Some((declared?.tensor.as_ref()?, list, optional))
     };
-    let (tensor, list, optional) = find().ok_or("values other than tensors, sequences of them and optionals")?;
+    let (tensor, list, optional) =
+        find().ok_or("values other than tensors, sequences of them and optionals")?;
     let dim = |dim: &proto::Dimension| match dim.value.map(usize::try_from) {
         // Some exporters write -1 for a free axis.
         Some(Ok(size)) => Dim::Fixed(size),
@@ -79,7 +83,8 @@ pub(crate) fn to_array(tensor: &proto::Tensor, raw: Option<Buffer>, origin: Opti
 fn decode(tensor: &proto::Tensor, raw: Option<Buffer>, origin: Option<&Path>) -> Result<Array> {
     let dtype = element_type(tensor.data_type.into()).map_err(unsupported)?;
     let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&size| size.try_into()).collect();
-    let layout = Layout::contiguous(&shape.map_err(|_| malformed!("shape {:?} has a negative size", tensor.dims))?)?;
+    let layout =
+        Layout::contiguous(&shape.map_err(|_| malformed!("shape {:?} has a negative size", tensor.dims))?)?;
     let needed = layout.len() * dtype.size();
     let mut buffer = match (raw, &tensor.raw_data) {
         _ if tensor.data_location == 1 => external::read(&tensor.external_data, needed, origin)?,

@@ -12,6 +12,7 @@ mod context;
 mod error;
 mod integers;
 mod op;
+mod pipeline;
 mod registry;
 mod staging;
 mod step;
@@ -19,6 +20,7 @@ mod view;
 
 pub mod contraction;
 pub mod elementwise;
+pub mod fused;
 pub mod generate;
 pub mod movement;
 pub mod numeric;

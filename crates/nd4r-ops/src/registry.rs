@@ -20,6 +20,7 @@ impl Registry {
         let mut registry = Self::default();
         crate::contraction::register(&mut registry);
         crate::elementwise::register(&mut registry);
+        crate::fused::register(&mut registry);
         crate::generate::register(&mut registry);
         crate::movement::register(&mut registry);
         crate::numeric::register(&mut registry);

@@ -59,7 +59,8 @@ impl Lowering<'_> {
         for node in nodes {
             self.site = node.describe().into();
             match &node.kind {
-                Kind::Op(_) if self.scalars && self.depth > 0 && self.row(node) => {}
+                Kind::Op(_)
+                    if self.scalars && self.depth > 0 && (self.arithmetic(node) || self.row(node)) => {}
                 Kind::Op(op) => self.task(op, node),
                 Kind::List(op) => {
                     let inputs = node.inputs.iter().map(|&input| self.ready_slot(input)).collect();

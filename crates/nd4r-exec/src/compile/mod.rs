@@ -3,5 +3,6 @@
 mod control;
 mod liveness;
 mod lower;
+mod registers;
 
 pub(crate) use lower::lower;

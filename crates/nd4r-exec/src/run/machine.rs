@@ -1,6 +1,6 @@
 //! The interpreter: registers, jumps, and the actions between them.
 
-use std::{ops::Range, time::Instant};
+use std::{hint::select_unpredictable, ops::Range, time::Instant};
 
 use nd4r_array::Layout;
 use nd4r_indexing::{resolve_axis, resolve_index};
@@ -53,6 +53,14 @@ impl State {
             position += 1;
             match opcode {
                 Opcode::Move => registers[to] = registers[a],
+                Opcode::And => registers[to] = registers[a] & registers[b],
+                Opcode::Select => {
+                    registers[to] = select_unpredictable(registers[a] != 0, registers[b], registers[c])
+                }
+                Opcode::Halve => {
+                    let value = registers[a] as i64;
+                    registers[to] = ((value + ((value >> 63) & ((1 << b) - 1))) >> b) as u64;
+                }
                 Opcode::Jump => position = to,
                 Opcode::JumpUnless if registers[a] == 0 => position = to,
                 Opcode::JumpUnless => {}
@@ -74,6 +82,7 @@ impl State {
                     *next = position;
                     return Some(*instruction);
                 }
+                _ => registers[to] = opcode.compute(|| registers[a], || registers[b]),
             }
         }
     }

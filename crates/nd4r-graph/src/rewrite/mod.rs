@@ -2,9 +2,13 @@
 //!
 //! None of them raises an error: a node that fails is left to fail if it ever runs.
 
+mod chains;
 mod dead;
+mod epilogue;
 mod fold;
 mod hoist;
+mod layer_norm;
+mod merge;
 mod prepare;
 
 use crate::{Graph, Node, ValueId};
@@ -17,6 +21,15 @@ impl Graph {
         fold::constants(self, context);
         dead::remove(self);
         hoist::invariants(self);
+        hoist::scanned_products(self);
+        layer_norm::recognise(self);
+        epilogue::fold_scales(self);
+        dead::remove(self);
+        epilogue::fuse_addends(self);
+        chains::fuse(self);
+        epilogue::fuse_activations(self);
+        chains::fuse_reductions(self);
+        dead::remove(self);
     }
 
     /// How often each value is used, as an output of the graph too.

@@ -38,9 +38,13 @@ fn scan(node: &Node<'_>) -> Result<Vec<Value>> {
     if batched && node.optional(0).is_some() {
         return Err(malformed!("sequence_lens is not supported"));
     }
-    let (inputs, count) = (owned(node.inputs_from(batched.into())?), required(node.int("num_scan_inputs")?, "num_scan_inputs")?);
+    let (inputs, count) = (
+        owned(node.inputs_from(batched.into())?),
+        required(node.int("num_scan_inputs")?, "num_scan_inputs")?,
+    );
     let states = usize::try_from(count).ok().and_then(|count| inputs.len().checked_sub(count));
-    let states = states.ok_or_else(|| malformed!("num_scan_inputs is {count}, but it has {} inputs", inputs.len()))?;
+    let states =
+        states.ok_or_else(|| malformed!("num_scan_inputs is {count}, but it has {} inputs", inputs.len()))?;
     if !batched {
         return scan_once(node, &inputs, states, "scan_input_directions");
     }
@@ -54,7 +58,9 @@ fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str)
     let (body, (first, sequences)) = (node.graph("body")?, inputs.split_at(states));
     let setting = |name, position: usize| match node.ints(name)? {
         None => Ok(0),
-        Some(list) => list.get(position).copied().ok_or_else(|| malformed!("attribute {name} is too short: {list:?}")),
+        Some(list) => {
+            list.get(position).copied().ok_or_else(|| malformed!("attribute {name} is too short: {list:?}"))
+        }
     };
     let mut sequences = sequences.to_vec();
     for (position, sequence) in sequences.iter_mut().enumerate() {
@@ -65,9 +71,10 @@ fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str)
             *sequence = sequence.flip(0)?;
         }
     }
-    let mut outputs = node.builder().general_scan(node.proto.name_or_output(), first, &sequences, |carried, rows| {
-        cycle(node.scope.nested(body, [carried, rows].concat())?, first, &body.output)
-    })?;
+    let mut outputs =
+        node.builder().general_scan(node.proto.name_or_output(), first, &sequences, |carried, rows| {
+            cycle(node.scope.nested(body, [carried, rows].concat())?, first, &body.output)
+        })?;
     for (position, stack) in outputs[states..].iter_mut().enumerate() {
         if setting("scan_output_directions", position)? != 0 {
             *stack = stack.flip(0)?;
@@ -82,7 +89,11 @@ fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str)
 /// Divides a body's results into carried and stacked ones.
 fn cycle(mut carried: Vec<Value>, first: &[Value], declared: &[proto::ValueInfo]) -> Result<Cycle> {
     if carried.len() < first.len() {
-        return Err(malformed!("its body is given {} carried values, but gives only {}", first.len(), carried.len()));
+        return Err(malformed!(
+            "its body is given {} carried values, but gives only {}",
+            first.len(),
+            carried.len()
+        ));
     }
     let stacked = carried.split_off(first.len());
     for (next, _) in carried.iter_mut().zip(first).filter(|(_, first)| first.ty().optional) {
@@ -92,7 +103,12 @@ fn cycle(mut carried: Vec<Value>, first: &[Value], declared: &[proto::ValueInfo]
         let dims = declared_type(info.ty.as_ref()).ok().and_then(|declared| declared.1).unwrap_or_default();
         dims.iter().map(|dim| dim.size().unwrap_or(0)).collect()
     };
-    Ok(Cycle { carried, stacked, again: None, empty_rows: declared[first.len()..].iter().map(shape).collect() })
+    Ok(Cycle {
+        carried,
+        stacked,
+        again: None,
+        empty_rows: declared[first.len()..].iter().map(shape).collect(),
+    })
 }
 
 pub(super) fn owned(values: Vec<&Value>) -> Vec<Value> {

@@ -32,17 +32,17 @@ pub(super) const ROWS: Rows = rows![
     ("Dropout", dropout),
     ("Elu", |node| one(node.input(0)?.elu(node.float("alpha", 1.0)?.into()))),
     ("Gelu", |node| node.forward(Map::func(node.choice("approximate", &[("none", Func::Gelu), ("tanh", Func::GeluTanh)])?))),
-    ("HardSigmoid", |node| one(hard_sigmoid(node.input(0)?, node.float("alpha", 0.2)?, node.float("beta", 0.5)?))),
-    ("HardSwish", |node| one(node.input(0)?.try_mul(hard_sigmoid(node.input(0)?, 1.0 / 6.0, 0.5)?))),
+    ("HardSigmoid", |node| one(node.input(0)?.hard_sigmoid(node.float("alpha", 0.2)?.into(), node.float("beta", 0.5)?.into()))),
+    ("HardSwish", |node| one(node.input(0)?.hard_swish())),
     ("Identity", |node| Ok(vec![node.input(0)?.clone()])),
     ("IsInf", is_inf),
-    ("LeakyRelu", |node| one(leak(node.input(0)?, node.float("alpha", 0.01)?))),
+    ("LeakyRelu", |node| one(node.input(0)?.leaky_relu(node.float("alpha", 0.01)?.into()))),
     ("Max", |node| fold(node, Func::Max)),
     ("Mean", |node| one(fold(node, Func::Add)?[0].try_div(node.inputs_from(0)?.len()))),
     ("Min", |node| fold(node, Func::Min)),
     ("Mish", |node| one(node.input(0)?.try_mul(node.input(0)?.softplus()?.tanh()?))),
     ("Mod", |node| node.forward(Map::func(if node.flag("fmod", false)? { Func::Fmod } else { Func::Rem }))),
-    ("PRelu", |node| one(leak(node.input(0)?, node.input(1)?))),
+    ("PRelu", |node| one(node.input(0)?.less(0)?.if_else(node.input(0)?.try_mul(node.input(1)?)?, node.input(0)?))),
     ("Pow", pow),
     ("Selu", |node| one(node.input(0)?.elu(node.float("alpha", 1.673_263_2)?.into())?.try_mul(node.float("gamma", 1.050_701)?))),
     ("Softplus", |node| one(node.input(0)?.softplus())),
@@ -79,16 +79,13 @@ fn clip(node: &Node<'_>) -> Result<Vec<Value>> {
 fn dropout(node: &Node<'_>) -> Result<Vec<Value>> {
     node.ignore("ratio");
     node.ignore("seed");
-    let is_zero = |value: &Value| value.constant().is_some_and(|array| array.scalars().all(|it| !it.is_true()));
+    let is_zero =
+        |value: &Value| value.constant().is_some_and(|array| array.scalars().all(|it| !it.is_true()));
     let (x, ratio, training) = (node.input(0)?, node.optional(1), node.optional(2));
     if !training.is_none_or(is_zero) && !ratio.is_some_and(is_zero) {
         return Err(malformed!("training mode is not supported"));
     }
     Ok(vec![x.clone(), node.scalar(true, DType::Bool)?.broadcast_with(x)?])
-}
-
-fn hard_sigmoid(x: &Value, alpha: f32, beta: f32) -> nd4r_array::Result<Value> {
-    x.try_mul(alpha)?.try_add(beta)?.clip(0, 1)
 }
 
 fn is_inf(node: &Node<'_>) -> Result<Vec<Value>> {
@@ -101,10 +98,6 @@ fn is_inf(node: &Node<'_>) -> Result<Vec<Value>> {
     }
 }
 
-fn leak(x: &Value, slope: impl Operand<Value>) -> nd4r_array::Result<Value> {
-    x.less(0)?.if_else(x.try_mul(slope)?, x)
-}
-
 fn fold(node: &Node<'_>, func: Func) -> Result<Vec<Value>> {
     let apply = |total: Value, next: &Value| node.builder().apply(Map::func(func), &[&total, next]);
     Ok(vec![node.inputs_from(1)?.into_iter().try_fold(node.input(0)?.clone(), apply)?])
@@ -113,6 +106,10 @@ fn fold(node: &Node<'_>, func: Func) -> Result<Vec<Value>> {
 /// The exponent may have any type, and the result has that of the base.
 fn pow(node: &Node<'_>) -> Result<Vec<Value>> {
     let (base, exponent) = (node.input(0)?, node.input(1)?);
-    let dtype = if base.dtype().is_integer() && exponent.dtype().is_float() { DType::F64 } else { base.dtype() };
-    one(node.builder().apply(Map::func(Func::Pow), &[&base.cast(dtype)?, &exponent.cast(dtype)?])?.cast(base.dtype()))
+    let dtype =
+        if base.dtype().is_integer() && exponent.dtype().is_float() { DType::F64 } else { base.dtype() };
+    one(node
+        .builder()
+        .apply(Map::func(Func::Pow), &[&base.cast(dtype)?, &exponent.cast(dtype)?])?
+        .cast(base.dtype()))
 }

@@ -11,7 +11,9 @@ use super::{Rows, one};
 use crate::{error::malformed, node::Node};
 
 pub(super) const ROWS: Rows = &[
-    ("AveragePool", |node| pool(node, Pooling::Average { count_padding: node.flag("count_include_pad", false)? })),
+    ("AveragePool", |node| {
+        pool(node, Pooling::Average { count_padding: node.flag("count_include_pad", false)? })
+    }),
     ("Conv", conv),
     ("Gemm", gemm),
     ("MatMul", |node| node.forward(MatMul::default())),
@@ -21,8 +23,15 @@ pub(super) const ROWS: Rows = &[
 fn gemm(node: &Node<'_>) -> Result<Vec<Value>> {
     let dtype = node.input(0)?.dtype();
     // Either order is a view, and refuses all but a matrix.
-    let matrix = |position, flag| Ok::<_, nd4r_graph::Error>(node.input(position)?.permute(if node.flag(flag, false)? { [1, 0] } else { [0, 1] })?);
-    let scaled = |value: &Value, factor: f32| if factor == 1.0 { Ok(value.clone()) } else { value.try_mul(factor) };
+    let matrix = |position, flag| {
+        Ok::<_, nd4r_graph::Error>(node.input(position)?.permute(if node.flag(flag, false)? {
+            [1, 0]
+        } else {
+            [0, 1]
+        })?)
+    };
+    let scaled =
+        |value: &Value, factor: f32| if factor == 1.0 { Ok(value.clone()) } else { value.try_mul(factor) };
     let product = node.builder().apply(MatMul::default(), &[&matrix(0, "transA")?, &matrix(1, "transB")?])?;
     let product = scaled(&product, node.float("alpha", 1.0)?)?;
     match (node.optional(2), node.float("beta", 1.0)?) {
@@ -34,11 +43,17 @@ fn gemm(node: &Node<'_>) -> Result<Vec<Value>> {
 fn conv(node: &Node<'_>) -> Result<Vec<Value>> {
     let (x, weights, bias) = (node.input(0)?, node.input(1)?, node.optional(2));
     let kernel: Vec<usize> = node.sizes("kernel_shape")?;
-    if let Some(weights) = weights.constant().filter(|it| !kernel.is_empty() && it.shape().get(2..) != Some(&kernel)) {
-        return Err(malformed!("kernel_shape is {kernel:?}, but the weights have shape {:?}", weights.shape()));
+    if let Some(weights) =
+        weights.constant().filter(|it| !kernel.is_empty() && it.shape().get(2..) != Some(&kernel))
+    {
+        return Err(malformed!(
+            "kernel_shape is {kernel:?}, but the weights have shape {:?}",
+            weights.shape()
+        ));
     }
     let groups = node.int("group")?.unwrap_or(1);
-    let groups = groups.try_into().map_err(|_| malformed!("attribute group must not be negative, but is {groups}"))?;
+    let groups =
+        groups.try_into().map_err(|_| malformed!("attribute group must not be negative, but is {groups}"))?;
     let op = Conv { window: window(node)?, groups, bias: bias.is_some(), epilogue: Epilogue::default() };
     node.apply(op, &[x, weights].into_iter().chain(bias).collect::<Vec<_>>())
 }
@@ -46,7 +61,12 @@ fn conv(node: &Node<'_>) -> Result<Vec<Value>> {
 fn pool(node: &Node<'_>, kind: Pooling) -> Result<Vec<Value>> {
     // It orders the output of indices, which is refused.
     node.ignore("storage_order");
-    node.forward(Pool { kind, kernel: node.sizes("kernel_shape")?, window: window(node)?, ceil_mode: node.flag("ceil_mode", false)? })
+    node.forward(Pool {
+        kind,
+        kernel: node.sizes("kernel_shape")?,
+        window: window(node)?,
+        ceil_mode: node.flag("ceil_mode", false)?,
+    })
 }
 
 fn window(node: &Node<'_>) -> Result<Window> {
@@ -63,5 +83,9 @@ fn window(node: &Node<'_>) -> Result<Window> {
         ("SAME_UPPER", Padding::SameUpper),
         ("SAME_LOWER", Padding::SameLower),
     ];
-    Ok(Window { strides: node.sizes("strides")?, dilations: node.sizes("dilations")?, padding: node.choice("auto_pad", &choices)? })
+    Ok(Window {
+        strides: node.sizes("strides")?,
+        dilations: node.sizes("dilations")?,
+        padding: node.choice("auto_pad", &choices)?,
+    })
 }

@@ -14,7 +14,8 @@ use crate::{error::malformed, node::Node, proto::AttributeKind};
 type Import = fn(&Node<'_>) -> Result<Vec<Value>>;
 type Rows = &'static [(&'static str, Import)];
 
-const FAMILIES: [Rows; 6] = [control::ROWS, elementwise::ROWS, layers::ROWS, movement::ROWS, reduction::ROWS, sequence::ROWS];
+const FAMILIES: [Rows; 6] =
+    [control::ROWS, elementwise::ROWS, layers::ROWS, movement::ROWS, reduction::ROWS, sequence::ROWS];
 
 /// The operators of the default domain that can be imported, in alphabetical order.
 ///
@@ -41,7 +42,12 @@ pub(crate) fn custom(node: &Node<'_>) -> Result<Vec<Value>> {
             kind if kind == AttributeKind::String as i32 => String::from_utf8_lossy(&attribute.s).into(),
             kind if kind == AttributeKind::Floats as i32 => attribute.floats.clone().into(),
             kind if kind == AttributeKind::Ints as i32 => attribute.ints.clone().into(),
-            _ => return Err(malformed!("attribute {:?} is not a number, a string or a list of numbers", attribute.name)),
+            _ => {
+                return Err(malformed!(
+                    "attribute {:?} is not a number, a string or a list of numbers",
+                    attribute.name
+                ));
+            }
         };
         node.ignore(&attribute.name);
         fields.insert(attribute.name.clone(), value);

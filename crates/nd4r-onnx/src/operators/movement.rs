@@ -5,7 +5,9 @@ use nd4r_graph::{Result, Value};
 use nd4r_ops::{
     Integers,
     generate::{Fill, Range},
-    movement::{Concat, Expand, Flatten, Parts, Reshape, ShapeOf, Size, Slice, Split, Squeeze, Transpose, Unsqueeze},
+    movement::{
+        Concat, Expand, Flatten, Parts, Reshape, ShapeOf, Size, Slice, Split, Squeeze, Transpose, Unsqueeze,
+    },
     select::{Gather, NonZero},
 };
 
@@ -25,7 +27,9 @@ pub(super) const ROWS: Rows = &[
     ("Gather", |node| node.forward(Gather { axis: node.axis("axis", 0)? })),
     ("NonZero", |node| node.forward(NonZero)),
     ("Range", range),
-    ("Reshape", |node| node.forward(Reshape { shape: Integers::Input(1), zero_copies: !node.flag("allowzero", false)? })),
+    ("Reshape", |node| {
+        node.forward(Reshape { shape: Integers::Input(1), zero_copies: !node.flag("allowzero", false)? })
+    }),
     ("Shape", |node| node.forward(ShapeOf { start: node.int("start")?.unwrap_or(0), end: node.int("end")? })),
     ("Size", |node| node.forward(Size)),
     ("Slice", slice),
@@ -67,7 +71,8 @@ impl<'a> Parameters<'a> {
 fn constant(node: &Node<'_>) -> Result<Vec<Value>> {
     let floats = node.attribute("value_floats", AttributeKind::Floats)?.map(|it| &it.floats[..]);
     let float = node.attribute("value_float", AttributeKind::Float)?.map(|it| it.f);
-    let array = match (node.tensor("value")?, node.int("value_int")?, node.ints("value_ints")?, float, floats) {
+    let array = match (node.tensor("value")?, node.int("value_int")?, node.ints("value_ints")?, float, floats)
+    {
         (Some(array), ..) => array,
         (_, Some(number), ..) => Array::scalar(number, DType::I64)?,
         (_, _, Some(list), ..) => Array::from_slice(list, &[list.len()])?,
@@ -85,14 +90,18 @@ fn constant_of_shape(node: &Node<'_>) -> Result<Vec<Value>> {
 
 fn range(node: &Node<'_>) -> Result<Vec<Value>> {
     let dtype = node.input(0)?.dtype();
-    let wide = node.dtype("stash_type")?.filter(|_| dtype != dtype.computed_as()).unwrap_or(dtype.computed_as());
+    let wide =
+        node.dtype("stash_type")?.filter(|_| dtype != dtype.computed_as()).unwrap_or(dtype.computed_as());
     one(node.forward(Range { dtype: wide })?[0].cast(dtype))
 }
 
 fn slice(node: &Node<'_>) -> Result<Vec<Value>> {
     let mut given = Parameters::new(node)?;
     let (starts, ends) = (given.require("starts", 1)?, given.require("ends", 2)?);
-    node.apply(Slice { starts, ends, axes: given.get("axes", 3)?, steps: given.get("steps", 4)? }, &given.inputs)
+    node.apply(
+        Slice { starts, ends, axes: given.get("axes", 3)?, steps: given.get("steps", 4)? },
+        &given.inputs,
+    )
 }
 
 fn split(node: &Node<'_>) -> Result<Vec<Value>> {
@@ -101,9 +110,13 @@ fn split(node: &Node<'_>) -> Result<Vec<Value>> {
         (Some(sizes), None) => Parts::Sizes(sizes),
         (None, None) => Parts::Equal(count),
         (None, Some(stated)) if stated == count as i64 => Parts::ShortLast(count),
-        (_, Some(stated)) => return Err(malformed!("num_outputs is {stated}, beside {count} outputs or a list of sizes")),
+        (_, Some(stated)) => {
+            return Err(malformed!("num_outputs is {stated}, beside {count} outputs or a list of sizes"));
+        }
     };
-    (0..count).map(|part| node.builder().apply(Split { axis, parts: parts.clone(), part }, &given.inputs)).collect()
+    (0..count)
+        .map(|part| node.builder().apply(Split { axis, parts: parts.clone(), part }, &given.inputs))
+        .collect()
 }
 
 fn squeeze(node: &Node<'_>) -> Result<Vec<Value>> {

@@ -63,7 +63,9 @@ fn global_pool(node: &Node<'_>, kind: ReduceKind) -> Result<Vec<Value>> {
     if let Some(rank) = x.rank() {
         return node.apply(op(Axes::List((2..rank as isize).collect())), &[x]);
     }
-    let axes = node.builder().apply(Range { dtype: DType::I64 }, &[&integer(2)?, &x.shape_of()?.size_of()?, &integer(1)?])?;
+    let axes = node
+        .builder()
+        .apply(Range { dtype: DType::I64 }, &[&integer(2)?, &x.shape_of()?.size_of()?, &integer(1)?])?;
     node.apply(op(Axes::Input { empty_means_all: false }), &[x, &axes])
 }
 
@@ -107,7 +109,9 @@ fn batch_norm(node: &Node<'_>) -> Result<Vec<Value>> {
 
 /// `x * scale + shift`, where those two run along axis 1.
 fn per_channel(x: &Value, scale: &Value, shift: &Value) -> nd4r_array::Result<Value> {
-    let Some(rank) = x.rank() else { return x.moveaxis(1, -1)?.try_mul(scale)?.try_add(shift)?.moveaxis(-1, 1) };
+    let Some(rank) = x.rank() else {
+        return x.moveaxis(1, -1)?.try_mul(scale)?.try_add(shift)?.moveaxis(-1, 1);
+    };
     let spatial: Vec<_> = (1..rank as i64 - 1).collect();
     x.try_mul(scale.expand_dims(&spatial[..])?)?.try_add(shift.expand_dims(&spatial[..])?)
 }

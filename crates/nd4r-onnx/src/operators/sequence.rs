@@ -15,11 +15,17 @@ pub(super) const ROWS: Rows = &[
     ("ConcatFromSequence", join),
     ("Optional", optional),
     ("OptionalGetElement", |node| Ok(vec![node.input(0)?.unwrap_optional()?])),
-    ("OptionalHasElement", |node| Ok(vec![node.optional(0).map_or_else(|| node.scalar(false, DType::Bool), Value::is_present)?])),
+    ("OptionalHasElement", |node| {
+        Ok(vec![node.optional(0).map_or_else(|| node.scalar(false, DType::Bool), Value::is_present)?])
+    }),
     ("SequenceAt", |node| Ok(vec![list(node)?.list_at(node.input(1)?)?])),
-    ("SequenceConstruct", |node| Ok(vec![node.builder().list(node.input(0)?.dtype(), &owned(node.inputs_from(0)?))?])),
+    ("SequenceConstruct", |node| {
+        Ok(vec![node.builder().list(node.input(0)?.dtype(), &owned(node.inputs_from(0)?))?])
+    }),
     ("SequenceEmpty", |node| Ok(vec![node.builder().list(node.dtype("dtype")?.unwrap_or(DType::F32), &[])?])),
-    ("SequenceErase", |node| Ok(vec![list(node)?.list_erase(node.optional(1).map_or(Arg::Number((-1).into()), Arg::Tensor))?])),
+    ("SequenceErase", |node| {
+        Ok(vec![list(node)?.list_erase(node.optional(1).map_or(Arg::Number((-1).into()), Arg::Tensor))?])
+    }),
     ("SequenceInsert", insert),
     ("SequenceLength", |node| Ok(vec![list(node)?.list_len()?])),
     ("SequenceMap", map),
@@ -50,14 +56,23 @@ fn join(node: &Node<'_>) -> Result<Vec<Value>> {
 
 fn map(node: &Node<'_>) -> Result<Vec<Value>> {
     let (body, inputs, builder) = (node.graph("body")?, node.inputs_from(0)?, node.builder());
-    let empty = body.output.iter().map(|it| builder.list(declared_type(it.ty.as_ref()).map_err(unsupported)?.0.dtype, &[]));
+    let empty = body
+        .output
+        .iter()
+        .map(|it| builder.list(declared_type(it.ty.as_ref()).map_err(unsupported)?.0.dtype, &[]));
     let limits = Limits { count: Some(list(node)?.list_len()?), enter: None };
-    builder.general_loop(node.proto.name_or_output(), limits, &empty.collect::<Result<Vec<_>>>()?, |position, lists| {
-        let element = |&input: &&Value| if input.ty().list { input.list_at(&position) } else { Ok(input.clone()) };
-        let results = node.scope.nested(body, inputs.iter().map(element).collect::<Result<_>>()?)?;
-        let carried = lists.iter().zip(&results).map(|(list, result)| list.list_append(result));
-        Ok(Cycle { carried: carried.collect::<Result<_>>()?, ..Cycle::default() })
-    })
+    builder.general_loop(
+        node.proto.name_or_output(),
+        limits,
+        &empty.collect::<Result<Vec<_>>>()?,
+        |position, lists| {
+            let element =
+                |&input: &&Value| if input.ty().list { input.list_at(&position) } else { Ok(input.clone()) };
+            let results = node.scope.nested(body, inputs.iter().map(element).collect::<Result<_>>()?)?;
+            let carried = lists.iter().zip(&results).map(|(list, result)| list.list_append(result));
+            Ok(Cycle { carried: carried.collect::<Result<_>>()?, ..Cycle::default() })
+        },
+    )
 }
 
 fn split(node: &Node<'_>) -> Result<Vec<Value>> {
@@ -73,11 +88,15 @@ fn split(node: &Node<'_>) -> Result<Vec<Value>> {
         _ => return Err(malformed!("split must be declared as one number or as a list")),
     };
     let first = [builder.list(x.dtype(), &[])?, node.scalar(0, DType::I64)?];
-    let ([parts, _], []) = builder.scan(node.proto.name_or_output(), first, [sizes], |[parts, start], [size]| {
-        let end = start.try_add(size)?;
-        let axes = Some(Integers::Fixed([axis][..].into()));
-        let part = builder.apply(Slice { starts: Integers::Input(1), ends: Integers::Input(2), axes, steps: None }, &[x, &start, &end])?;
-        Ok(([parts.list_append(&if squeeze { part.squeeze(axis)? } else { part })?, end], []))
-    })?;
+    let ([parts, _], []) =
+        builder.scan(node.proto.name_or_output(), first, [sizes], |[parts, start], [size]| {
+            let end = start.try_add(size)?;
+            let axes = Some(Integers::Fixed([axis][..].into()));
+            let part = builder.apply(
+                Slice { starts: Integers::Input(1), ends: Integers::Input(2), axes, steps: None },
+                &[x, &start, &end],
+            )?;
+            Ok(([parts.list_append(&if squeeze { part.squeeze(axis)? } else { part })?, end], []))
+        })?;
     Ok(vec![parts])
 }

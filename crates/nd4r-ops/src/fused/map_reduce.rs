@@ -1,0 +1,213 @@
+//! An element-wise expression and the reduction of its result, computed tile by tile.
+
+use nd4r_indexing::{Layout, Shape, resolve_axes};
+use nd4r_types::DType;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::Chain;
+use crate::{
+    Binding, Call, Chunks, Context, Fact, Inferred, Op, PerOutput, Result, Step, View, arity, ensure,
+    pipeline::Pipeline,
+    reduction::{Axes, Reduce, ReduceKind},
+};
+
+/// The bytes of the expression's result that exist at once: they stay in the second-level cache.
+const TILE: usize = 64 << 10;
+
+/// Reduces the one output of a [`Chain`] without ever holding all of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MapReduce {
+    /// What is computed for each element.
+    pub chain: Chain,
+    /// How that is reduced. Its axes must be fixed.
+    pub reduce: Reduce,
+}
+
+impl Op for MapReduce {
+    fn types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
+        ensure!(!matches!(self.reduce.axes, Axes::Input { .. }), "a fused reduction needs fixed axes");
+        self.reduce.types(&arity::<1>(&self.chain.types(inputs)?)?)
+    }
+
+    fn infer(&self, inputs: &[Fact<'_>]) -> Result<Inferred> {
+        let (dtype, layout) = self.mapped(inputs)?;
+        self.reduce.infer(&[Fact { dtype, layout: &layout, value: None }])
+    }
+
+    fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
+        let (dtype, mapped) = self.mapped(inputs)?;
+        let reduced = match &self.reduce.axes {
+            Axes::List(axes) => resolve_axes(axes, mapped.rank())?,
+            _ => (0..mapped.rank()).collect(),
+        };
+        let long = || (0..mapped.rank()).filter(|&axis| mapped.shape()[axis] > 1);
+        let result = self.reduce.types(&[dtype])?[0];
+        let tiles = |axis| Tiles::new(self, inputs, &mapped, axis, dtype.size(), result.size(), context);
+        let tiled =
+            match (long().find(|axis| !reduced.contains(axis)), long().next(), self.combination(result)) {
+                _ if mapped.len() * dtype.size() <= 2 * TILE => None,
+                (Some(kept), ..) => tiles(kept)?.map(|tiles| tiles.into_step(shapes)),
+                (None, Some(outermost), Some(combine)) => {
+                    tiles(outermost)?.map(|tiles| tiles.combined(&combine, result, shapes, context))
+                }
+                _ => None,
+            };
+        tiled.unwrap_or_else(|| self.whole(inputs, context)).map(Binding::Step)
+    }
+
+    fn label(&self) -> String {
+        format!("{}+{}", self.chain.label(), self.reduce.label())
+    }
+}
+
+impl MapReduce {
+    fn mapped(&self, inputs: &[Fact<'_>]) -> Result<(DType, Layout)> {
+        let dtype = self.chain.types(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?[0];
+        Ok((dtype, Layout::contiguous(&self.chain.infer(inputs)?.shapes()[0])?))
+    }
+
+    fn whole(&self, inputs: &[Fact<'_>], context: &Context) -> Result<Step> {
+        let mut pipeline = Pipeline::new(inputs);
+        let mapped = pipeline.add(&self.chain, &(0..inputs.len()).collect::<Vec<_>>(), context)?.start;
+        let result = pipeline.add(&self.reduce, &[mapped], context)?.start;
+        Ok(pipeline.finish(&[result]))
+    }
+
+    /// How the results of tiles make up a reduction of every axis, where they do so without extra rounding.
+    fn combination(&self, result: DType) -> Option<Reduce> {
+        let kind = match self.reduce.kind {
+            ReduceKind::Sum | ReduceKind::SumSquare | ReduceKind::L1 => ReduceKind::Sum,
+            kind @ (ReduceKind::Max | ReduceKind::Min | ReduceKind::Any | ReduceKind::All) => kind,
+            _ => return None,
+        };
+        (result == result.computed_as()).then_some(Reduce {
+            kind,
+            axes: Axes::All,
+            keep_dims: false,
+            dtype: None,
+            refuse_empty: false,
+        })
+    }
+}
+
+/// The op cut along one axis. Each tile writes the next stretch of a row-major result.
+struct Tiles {
+    /// For a whole tile, and for the last one.
+    sizes: [Tile; 2],
+    count: usize,
+    /// The bytes by which each input and the result move from one tile to the next.
+    input_steps: Vec<usize>,
+    output_step: usize,
+    cpu: crate::Cpu,
+}
+
+struct Tile {
+    step: Step,
+    layouts: Vec<Layout>,
+}
+
+impl Tiles {
+    /// `None` if the layouts do not suit cutting this axis.
+    fn new(
+        op: &MapReduce,
+        inputs: &[Fact<'_>],
+        mapped: &Layout,
+        axis: usize,
+        mapped_size: usize,
+        result_size: usize,
+        context: &Context,
+    ) -> Result<Option<Self>> {
+        let (len, serial) = (mapped.shape()[axis], Context::new(context.cpu().one_thread()));
+        let rows = (TILE / (mapped.len() / len * mapped_size)).clamp(1, len);
+        let own_axis = |layout: &Layout| {
+            (axis + layout.rank()).checked_sub(mapped.rank()).filter(|&own| layout.shape()[own] > 1)
+        };
+        let stride = |input: &Fact<'_>| own_axis(input.layout).map_or(0, |own| input.layout.strides()[own]);
+        // Cutting the innermost axis of an input would read each of its cache lines once for every tile.
+        if inputs.iter().any(|input| {
+            stride(input) < 0 || (stride(input) > 0 && (stride(input) as usize).saturating_mul(rows) < 256)
+        }) {
+            return Ok(None);
+        }
+        let tile = |rows: usize| {
+            let cut = |input: &Fact<'_>| {
+                let mut shape = Shape::from_slice(input.shape());
+                own_axis(input.layout).into_iter().for_each(|own| shape[own] = rows);
+                Layout::new(&shape, input.layout.strides(), input.layout.offset())
+            };
+            let layouts = inputs.iter().map(cut).collect::<Result<Vec<_>, _>>()?;
+            let facts: Vec<_> = inputs
+                .iter()
+                .zip(&layouts)
+                .map(|(input, layout)| Fact { layout, value: None, ..*input })
+                .collect();
+            op.whole(&facts, &serial).map(|step| Tile { step, layouts: layouts.clone() })
+        };
+        let sizes = [tile(rows)?, tile((len - 1) % rows + 1)?];
+        Ok(sizes.iter().all(|tile| tile.step.layouts[0].is_contiguous()).then(|| Self {
+            count: len.div_ceil(rows),
+            input_steps: inputs
+                .iter()
+                .map(|input| stride(input) as usize * rows * input.dtype.size())
+                .collect(),
+            output_step: sizes[0].step.layouts[0].len() * result_size,
+            cpu: context.cpu().clone(),
+            sizes,
+        }))
+    }
+
+    fn scratch(&self) -> usize {
+        self.cpu.scratch_for(self.sizes[0].step.scratch.max(self.sizes[1].step.scratch))
+    }
+
+    fn run(&self, inputs: &[View<'_>], output: &mut [u8], scratch: &mut [u8]) -> Result<()> {
+        self.cpu.try_for_each_with(
+            Chunks::new(output, self.output_step),
+            scratch,
+            |number, output, scratch| {
+                let Tile { step, layouts } = &self.sizes[usize::from(number + 1 == self.count)];
+                let views =
+                    inputs.iter().zip(layouts).zip(&self.input_steps).map(|((input, layout), step)| View {
+                        dtype: input.dtype,
+                        layout,
+                        bytes: &input.bytes[number * step..][..layout.span().end * input.dtype.size()],
+                    });
+                let inputs: SmallVec<[View<'_>; 8]> = views.collect();
+                step.run(Call {
+                    inputs: &inputs,
+                    outputs: &mut [output],
+                    overwritten: &[],
+                    scratch,
+                    late: &mut (),
+                })
+            },
+        )
+    }
+
+    fn into_step(self, shapes: &[Shape]) -> Result<Step> {
+        let scratch = self.scratch();
+        Ok(Step::new(shapes, move |call| self.run(call.inputs, call.outputs[0], call.scratch))?
+            .with_scratch(scratch))
+    }
+
+    /// For tiles that each give one number.
+    fn combined(self, combine: &Reduce, dtype: DType, shapes: &[Shape], context: &Context) -> Result<Step> {
+        let layout = Layout::contiguous(&[self.count])?;
+        let mut pipeline = Pipeline::new(&[Fact { dtype, layout: &layout, value: None }]);
+        let total = pipeline.add(combine, &[0], context)?.start;
+        let (last, len) = (pipeline.finish(&[total]), self.count * dtype.size());
+        let room = len.next_multiple_of(nd4r_memory::ALIGNMENT);
+        let scratch = room + self.scratch().max(last.scratch);
+        let step = Step::new(shapes, move |call| {
+            let (parts, scratch) = call.scratch.split_at_mut(room);
+            self.run(call.inputs, &mut parts[..len], scratch)?;
+            last.run(Call {
+                inputs: &[View { dtype, layout: &layout, bytes: &parts[..len] }],
+                scratch,
+                ..call
+            })
+        });
+        Ok(step?.with_scratch(scratch))
+    }
+}
