@@ -25,6 +25,7 @@ mod graph;
 mod lists;
 mod operators;
 mod port;
+mod print;
 mod rewrite;
 mod value;
 

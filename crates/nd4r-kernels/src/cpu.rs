@@ -100,9 +100,20 @@ impl Cpu {
         parts: P,
         task: impl Fn(usize, P::Part) -> Result<(), E> + Sync,
     ) -> Result<(), E> {
+        self.try_for_each_with(parts, &mut [], |number, part, _| task(number, part))
+    }
+
+    /// [`try_for_each`](Self::try_for_each) with a share of `scratch` for each thread.
+    #[inline]
+    pub fn try_for_each_with<P: Split, E: Send>(
+        &self,
+        parts: P,
+        scratch: &mut [u8],
+        task: impl Fn(usize, P::Part, &mut [u8]) -> Result<(), E> + Sync,
+    ) -> Result<(), E> {
         let earliest = Mutex::new(None);
-        self.for_each(parts, |number, part| {
-            if let Err(error) = task(number, part) {
+        self.for_each_with(parts, scratch, |number, part, share| {
+            if let Err(error) = task(number, part, share) {
                 let mut earliest = earliest.lock().unwrap_or_else(PoisonError::into_inner);
                 if earliest.as_ref().is_none_or(|&(other, _)| number < other) {
                     *earliest = Some((number, error));
@@ -145,6 +156,13 @@ impl Cpu {
         if !self.team.as_ref().is_some_and(|team| count > 1 && team.try_run(count, task)) {
             (0..count).for_each(|number| task(number, 0));
         }
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.threads() == 1 { "" } else { "s" };
+        write!(formatter, "{} thread{plural} with {}", self.threads(), self.isa)
     }
 }
 

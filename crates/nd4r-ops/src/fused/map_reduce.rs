@@ -205,7 +205,9 @@ impl Tiles {
             last.run(Call {
                 inputs: &[View { dtype, layout: &layout, bytes: &parts[..len] }],
                 scratch,
-                ..call
+                outputs: call.outputs,
+                overwritten: &[],
+                late: &mut (),
             })
         });
         Ok(step?.with_scratch(scratch))

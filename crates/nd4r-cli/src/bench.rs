@@ -1,0 +1,105 @@
+//! `nd4r bench`.
+
+use std::{
+    io::Write,
+    time::{Duration, Instant},
+};
+
+use clap::Args;
+use nd4r::{
+    RunOptions,
+    exec::Profile,
+    memory::{ByteCount, peak_resident_bytes},
+};
+use serde::Serialize;
+
+use crate::{
+    Result, Status,
+    engine::{Engine, parse_seconds},
+    inputs::Job,
+};
+
+const FEWEST_RUNS: usize = 5;
+/// A tiny model would otherwise fill memory with its times, and add that to the peak.
+const MOST_RUNS: usize = 100_000;
+
+#[derive(Args)]
+pub struct Bench {
+    #[command(flatten)]
+    job: Job,
+    /// How long to keep running. There are at least 5 runs and at most 100,000
+    #[arg(long, value_name = "S", default_value = "2", value_parser = parse_seconds)]
+    seconds: Duration,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also show the time of each step, from further runs
+    #[arg(long, conflicts_with = "json")]
+    profile: bool,
+    #[command(flatten)]
+    engine: Engine,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    median_ms: f64,
+    min_ms: f64,
+    p90_ms: f64,
+    runs: usize,
+    /// Loading, compiling and the first run. Reading the inputs is not counted.
+    first_result_ms: f64,
+    load_ms: f64,
+    /// `None` where the system does not tell.
+    peak_rss_bytes: Option<usize>,
+    workspace_bytes: usize,
+    threads: usize,
+    instruction_set: &'static str,
+}
+
+impl Bench {
+    pub fn execute(self, out: &mut dyn Write) -> Result<Status> {
+        let start = Instant::now();
+        let program = self.engine.load(self.job.model.as_deref())?;
+        let (mut runner, loading) = (program.runner(), start.elapsed());
+        let inputs = self.job.read_inputs(program.inputs())?.values;
+        let mut time = |profile: Option<&mut Profile>| -> Result<Duration> {
+            let (options, start) = (RunOptions { profile, ..self.engine.run_options() }, Instant::now());
+            drop(runner.run_with(inputs.iter().map(|(name, datum)| (name, datum)), options)?);
+            Ok(start.elapsed())
+        };
+        let (first, start, mut times) = (time(None)?, Instant::now(), Vec::new());
+        while times.len() < FEWEST_RUNS || (start.elapsed() < self.seconds && times.len() < MOST_RUNS) {
+            times.push(time(None)?);
+        }
+        if self.profile {
+            let mut profile = Profile::default();
+            times.iter().try_for_each(|_| time(Some(&mut profile)).map(drop))?;
+            write!(out, "{profile}")?;
+        }
+        times.sort_unstable();
+        let millis = |time: Duration| time.as_secs_f64() * 1e3;
+        let figures = Figures {
+            median_ms: millis((times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2),
+            min_ms: millis(times[0]),
+            p90_ms: millis(times[times.len() * 9 / 10]),
+            runs: times.len(),
+            first_result_ms: millis(loading + first),
+            load_ms: millis(loading),
+            peak_rss_bytes: peak_resident_bytes().ok(),
+            workspace_bytes: runner.workspace_bytes(),
+            threads: program.cpu().threads(),
+            instruction_set: program.cpu().isa().name(),
+        };
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string(&figures)?)?;
+            return Ok(Status::Success);
+        }
+        let Figures { median_ms, min_ms, p90_ms, runs, first_result_ms, load_ms, .. } = figures;
+        writeln!(out, "median        {median_ms:.3} ms (fastest {min_ms:.3}, 90% within {p90_ms:.3})")?;
+        writeln!(out, "runs          {runs} on {}", program.cpu())?;
+        writeln!(out, "first result  {first_result_ms:.1} ms ({load_ms:.1} to load)")?;
+        let peak = figures.peak_rss_bytes.map_or("unknown".to_owned(), |peak| ByteCount(peak).to_string());
+        writeln!(out, "peak memory   {peak} ({} of workspace)", ByteCount(figures.workspace_bytes))?;
+        Ok(Status::Success)
+    }
+}

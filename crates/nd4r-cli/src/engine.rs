@@ -1,0 +1,78 @@
+//! The options of every command that runs a model.
+
+use std::{path::Path, time::Duration};
+
+use clap::{Args, ValueEnum};
+use nd4r::{Cpu, Options, Program, RunOptions, memory::budget};
+
+use crate::Result;
+
+#[derive(Args)]
+#[command(next_help_heading = "Engine")]
+pub struct Engine {
+    /// Threads to run on [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// The most memory for weights, values and files, such as 200MB or 1.5GiB [default: what is available]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+    /// Stop a run that takes longer than this
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+    /// Where to run
+    #[arg(long, value_enum, default_value_t = Device::Cpu)]
+    device: Device,
+    /// Fail at the first node that produces NaN or infinity. Slower
+    #[arg(long)]
+    check_finite: bool,
+    /// Run the graph as it is written, with no folding, fusion or packing
+    #[arg(long)]
+    no_rewrites: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Device {
+    Cpu,
+    Gpu,
+}
+
+impl Engine {
+    /// Applies the memory limit, and gives the options to compile with.
+    pub fn start(&self) -> Result<Options> {
+        if self.device == Device::Gpu {
+            return Err("this version of nd4r has no GPU back end; use --device cpu".into());
+        }
+        budget::set_limit(self.memory_limit);
+        let cpu = self.threads.map_or_else(|| Ok(Cpu::shared().clone()), Cpu::new)?;
+        Ok(Options { cpu, rewrites: !self.no_rewrites, check_finite: self.check_finite })
+    }
+
+    /// Loads a model, or the built-in one.
+    pub fn load(&self, model: Option<&Path>) -> Result<Program> {
+        let options = self.start()?;
+        match model {
+            Some(path) => Ok(nd4r::load_program_with(path, options)?),
+            None => Ok(Program::compile_with(crate::demo::model()?.into_graph()?, options)?),
+        }
+    }
+
+    pub fn run_options<'a>(&self) -> RunOptions<'a> {
+        RunOptions { timeout: self.timeout, ..RunOptions::default() }
+    }
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected a number of seconds that is not negative, such as 0.5")
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
+    match (number.trim().parse::<f64>(), ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)) {
+        (Ok(number), Some(power)) if number >= 0.0 => Ok((number * base.powi(power as i32)) as usize),
+        _ => Err("expected a size such as 200MB, 1.5GiB or 4096"),
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads the files that `-i` names into a model's inputs.
+
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use clap_lex::OsStrExt;
+use nd4r::{
+    Array, Dim,
+    graph::{Datum, Port},
+    io::Archive,
+    prelude::Preprocess,
+};
+
+use crate::{Result, demo};
+
+/// A model and its inputs.
+#[derive(Args)]
+pub struct Job {
+    /// An ONNX model [default: the built-in digit classifier]
+    pub model: Option<PathBuf>,
+    /// An input: NPY, NPZ, safetensors, an ONNX .pb or a picture. The name may be left out for a model with
+    /// one input, and for an archive whose members are named after the inputs
+    #[arg(short, long, value_name = "NAME=FILE")]
+    input: Vec<OsString>,
+    /// Fit pictures to their inputs: imagenet, imagenet-v2, clip, caffe, yolo, signed, unit or raw, with any
+    /// changes, as in imagenet,bgr or unit,mean=0.5,std=0.25
+    #[arg(long, value_name = "PRESET")]
+    pub preprocess: Option<Preprocess>,
+}
+
+pub struct Inputs {
+    pub values: Vec<(String, Datum)>,
+    pub files: Vec<PathBuf>,
+}
+
+impl Job {
+    pub fn read_inputs(&self, ports: &[Port]) -> Result<Inputs> {
+        let mut inputs = Inputs { values: Vec::new(), files: Vec::new() };
+        if self.model.is_none() && self.input.is_empty() {
+            inputs.values.push((ports[0].name.clone(), self.fit(demo::picture()?, true, &ports[0], ports)?));
+        }
+        for argument in &self.input {
+            let (port, path) = split(argument, ports)?;
+            for (port, array, is_picture) in read(path, port, ports)? {
+                let datum = match array {
+                    Datum::Tensor(array) => self
+                        .fit(array, is_picture, port, ports)
+                        .map_err(|error| format!("{}: {error}", path.display()))?,
+                    other => other,
+                };
+                inputs.values.push((port.name.clone(), datum));
+            }
+            inputs.files.push(path.to_owned());
+        }
+        let given = |port: &&Port| port.ty.optional || inputs.values.iter().any(|value| value.0 == port.name);
+        match ports.iter().filter(|port| !given(port)).map(Port::to_string).collect::<Vec<_>>() {
+            missing if missing.is_empty() => Ok(inputs),
+            missing => {
+                Err(format!("missing input {}; give each with -i NAME=FILE", missing.join(" and ")).into())
+            }
+        }
+    }
+
+    /// Preprocesses a picture, and an array that is a model's only input.
+    fn fit(&self, array: Array, is_picture: bool, port: &Port, ports: &[Port]) -> Result<Datum> {
+        let preprocess = self.preprocess.filter(|_| is_picture || ports.len() == 1);
+        let Some(preprocess) =
+            preprocess.or((self.model.is_none() && is_picture).then_some(demo::PREPROCESS))
+        else {
+            let hint = if is_picture {
+                "; to fit the picture to it, add --preprocess imagenet or another preset"
+            } else {
+                ""
+            };
+            let fits = port.ty.list || (array.dtype() == port.ty.dtype && port.admits(array.shape()));
+            let (name, expected, found) =
+                (&port.name, port.signature(), format!("{}{:?}", array.dtype(), array.shape()));
+            return if fits {
+                Ok(Datum::Tensor(array))
+            } else {
+                Err(format!("input {name:?} must be {expected}, but found {found}{hint}").into())
+            };
+        };
+        let dims: Vec<_> =
+            port.dims.as_ref().map_or(vec![None; 4], |dims| dims.iter().map(Dim::size).collect());
+        let (input, _) = preprocess.apply(&array, dims)?;
+        if !port.ty.dtype.is_float() && preprocess.range == 1.0 {
+            return Err(format!("input {port} takes whole numbers, which needs --preprocess raw").into());
+        }
+        Ok(Datum::Tensor(input.to_dtype(port.ty.dtype)?))
+    }
+}
+
+/// Both names and paths may hold `=`, so the longest name of an input that fits is taken.
+fn split<'a>(argument: &'a OsStr, ports: &'a [Port]) -> Result<(Option<&'a Port>, &'a Path)> {
+    let named =
+        ports.iter().filter_map(|port| Some((port, argument.strip_prefix(&port.name)?.strip_prefix("=")?)));
+    match (named.max_by_key(|(port, _)| port.name.len()), argument.split_once("=")) {
+        (Some((port, path)), _) => Ok((Some(port), Path::new(path))),
+        (None, Some((name, _))) if !Path::new(argument).exists() => {
+            Err(format!("the model has no input named {name:?}; its inputs are {}", list(ports)).into())
+        }
+        (None, _) => Ok((None, Path::new(argument))),
+    }
+}
+
+/// What the file holds for each input, and whether that is a picture.
+fn read<'a>(path: &Path, port: Option<&'a Port>, ports: &'a [Port]) -> Result<Vec<(&'a Port, Datum, bool)>> {
+    let port = port.or(if let [only] = ports { Some(only) } else { None });
+    let unnamed = || {
+        format!(
+            "{}: say which input this is, with -i NAME=FILE; the inputs are {}",
+            path.display(),
+            list(ports)
+        )
+    };
+    if is_protobuf(path) {
+        let port = port.ok_or_else(unnamed)?;
+        return Ok(vec![(port, nd4r::onnx::load_datum(path, Some(port.ty))?, false)]);
+    }
+    let mut archive = Archive::open(path)?;
+    let is_member = |port: &&Port| archive.format().has_members() && archive.names().contains(&port.name);
+    match (port.map_or(ports, std::slice::from_ref).iter().filter(is_member).collect::<Vec<_>>(), port) {
+        (members, Some(port)) if members.is_empty() => {
+            Ok(vec![(port, Datum::Tensor(archive.read_only_member()?), archive.format().is_picture())])
+        }
+        (members, None) if members.is_empty() => Err(unnamed().into()),
+        (members, _) => members
+            .into_iter()
+            .map(|port| Ok((port, Datum::Tensor(archive.read(&port.name)?), false)))
+            .collect(),
+    }
+}
+
+/// Protobuf has no signature, so only the extension can tell.
+pub fn is_protobuf(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pb"))
+}
+
+fn list(ports: &[Port]) -> String {
+    if ports.is_empty() {
+        "none".to_owned()
+    } else {
+        ports.iter().map(Port::to_string).collect::<Vec<_>>().join("; ")
+    }
+}

@@ -1,0 +1,78 @@
+//! The `nd4r` command.
+#![forbid(unsafe_code)]
+
+mod bench;
+mod classes;
+mod demo;
+mod engine;
+mod inputs;
+mod inspect;
+mod outputs;
+mod run;
+mod verify;
+
+use std::{
+    error::Error,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::Parser;
+
+/// Runs, times, checks and inspects ONNX models and array files.
+///
+/// Exit status: 0 for success; 1 when a comparison finds a difference; 2 for bad input, bad usage or an
+/// exceeded limit.
+#[derive(Parser)]
+#[command(name = "nd4r", version)]
+enum Command {
+    /// Run a model and summarise its outputs. With no model, run the built-in digit classifier
+    Run(run::Run),
+    /// Time a model
+    Bench(bench::Bench),
+    /// Run cases in ONNX's test layout and compare the results
+    Verify(verify::Verify),
+    /// Describe a model, an array or a picture
+    Inspect(inspect::Inspect),
+}
+
+type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
+
+/// How a command that ran to its end went.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Success = 0,
+    Difference = 1,
+    BadInput = 2,
+}
+
+fn main() -> ExitCode {
+    let out = &mut Stdout(io::stdout().lock());
+    let outcome = match Command::parse() {
+        Command::Run(command) => command.execute(out),
+        Command::Bench(command) => command.execute(out),
+        Command::Verify(command) => command.execute(out),
+        Command::Inspect(command) => command.execute(out),
+    };
+    let status = outcome.unwrap_or_else(|error| {
+        // There is nowhere left to report a failure of this.
+        let _ = writeln!(io::stderr(), "error: {error}");
+        Status::BadInput
+    });
+    ExitCode::from(status as u8)
+}
+
+/// A reader that has seen enough, such as `head`, does not stop the work or change its exit status.
+struct Stdout(io::StdoutLock<'static>);
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).or_else(|error| {
+            if error.kind() == io::ErrorKind::BrokenPipe { Ok(bytes.len()) } else { Err(error) }
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
