@@ -2,5 +2,7 @@
 
 mod copy;
 mod products;
+mod random;
 mod reduce;
 mod sort;
+mod sparse;

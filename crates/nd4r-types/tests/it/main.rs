@@ -1,0 +1,4 @@
+//! Element types against NumPy's rules.
+
+mod convert;
+mod promote;
