@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::{
     Array, ArrayView, Result,
-    math::{Arg, Math, Operand, Tensor},
+    math::{Arg, Math, Operand, Selection, Tensor},
 };
 
 /// A source of random arrays, on the counter-based Philox4x32-10 generator.
@@ -165,6 +165,27 @@ impl<S: Seed> Philox<S> {
         S::Tensor::apply(Categorical { count, draw }, &[self.seed.arg(), weights.arg()])
     }
 
+    /// The slices of `x` along its first axis in random order: NumPy's `permutation` of an array.
+    pub fn shuffle<M: Math<Tensor = S::Tensor>>(&mut self, x: &M) -> Result<S::Tensor> {
+        x.take(self.permutation(first_size(x.arg())?)?, 0)
+    }
+
+    /// `count` slices of `x` along its first axis, equally likely, with or without replacement. For unequal
+    /// chances, take the positions that [`categorical`](Self::categorical) gives.
+    pub fn choice<M: Math<Tensor = S::Tensor>>(
+        &mut self,
+        x: &M,
+        count: usize,
+        replace: bool,
+    ) -> Result<S::Tensor> {
+        let population = first_size(x.arg())?;
+        let positions = match replace && count > 0 {
+            true => self.integers(0, population, &[count], DType::I64)?,
+            false => self.subset(population, count)?,
+        };
+        x.take(positions, 0)
+    }
+
     fn sample(
         &mut self,
         distribution: Distribution,
@@ -188,4 +209,9 @@ impl<S: Seed> Philox<S> {
         self.draws = draw.wrapping_add(1);
         draw
     }
+}
+
+fn first_size<T: Tensor>(x: Arg<'_, T>) -> Result<usize> {
+    let shape = x.dims()?;
+    Ok(shape[nd4r_indexing::resolve_axis(0, shape.len())?])
 }

@@ -1,6 +1,8 @@
 //! Matrices that store only some of their entries.
 
 mod assemble;
+#[cfg(feature = "ops")]
+mod product;
 
 use nd4r_types::{DType, Element, Kind, Scalar, Stored, with_dtype};
 
