@@ -74,6 +74,9 @@ fn swap_unless_little_endian(bytes: &mut [u8], dtype: DType) {
     }
 }
 
+/// The one `f32` whose shortest digits come back as its neighbour if they are read as an `f64` first.
+const TWICE_ROUNDED: f32 = 7.038_531e-26;
+
 /// An element, with the type of its real part.
 struct Written(Scalar, DType);
 
@@ -87,7 +90,9 @@ impl Serialize for Written {
             Scalar::Float(value) if value.is_nan() => serializer.serialize_str("nan"),
             Scalar::Float(f64::INFINITY) => serializer.serialize_str("inf"),
             Scalar::Float(f64::NEG_INFINITY) => serializer.serialize_str("-inf"),
-            Scalar::Float(value) if dtype == DType::F64 => serializer.serialize_f64(value),
+            Scalar::Float(value) if dtype == DType::F64 || value.abs() as f32 == TWICE_ROUNDED => {
+                serializer.serialize_f64(value)
+            }
             Scalar::Float(value) => serializer.serialize_f32(value as f32),
             Scalar::Complex(real, imaginary) => {
                 [real, imaginary].map(|part| Self(part.into(), dtype)).serialize(serializer)

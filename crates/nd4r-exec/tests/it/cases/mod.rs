@@ -3,6 +3,12 @@
 mod movement;
 mod products;
 mod selection;
+#[cfg(feature = "fft")]
+mod fourier;
+mod generate;
+#[cfg(feature = "linalg")]
+mod linalg;
+mod numeric;
 mod stages;
 mod vision;
 mod windows;
