@@ -174,9 +174,13 @@ impl<T: Pod + Add<Output = T> + Mul<Output = T>> Product<'_, T> {
             let mut sum = [T::zeroed(); N];
             for (&column, &value) in columns.split_off(..len)?.iter().zip(values.split_off(..len)?) {
                 let strip = strip_at(column as usize)?;
-                (0..N).for_each(|lane| sum[lane] = sum[lane] + value * strip[lane]);
+                for lane in 0..N {
+                    sum[lane] = sum[lane] + value * strip[lane];
+                }
             }
-            (0..N).for_each(|lane| total[lane] = total[lane] + sum[lane]);
+            for lane in 0..N {
+                total[lane] = total[lane] + sum[lane];
+            }
         }
         Some(total)
     }

@@ -1,10 +1,8 @@
 //! Tests of arrays that need no graph.
 
 mod compare;
-mod index;
-//! What arrays do by themselves. The math vocabulary is tested with the programs that it also builds.
-
 mod construct;
+mod index;
 #[cfg(feature = "ndarray")]
 mod interop;
 mod print;

@@ -47,7 +47,8 @@ impl Op for Range {
         let len = len.filter(|&len| element_count(&[len]).is_ok());
         let len = len.ok_or_else(|| invalid!("cannot count the steps of {step} from {start} to {limit}"))?;
         for element in first_two(start, step).into_iter().take(len) {
-            element.check_fits(self.dtype)?;
+            let whole = if let Scalar::Float(real) = element { Scalar::Int(real as i128) } else { element };
+            whole.check_fits(self.dtype)?;
         }
         Ok(Inferred::one(&[len]))
     }

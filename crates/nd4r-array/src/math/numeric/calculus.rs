@@ -51,7 +51,7 @@ pub trait Calculus: Math + Sized {
             heights.try_mul(spacing)?
         } else {
             let x = y.lift(spacing.arg())?;
-            let x = if axis == -1 || x.dims()?.len() == 1 { x } else { x.moveaxis(axis, -1)? };
+            let x = if axis == -1 || x.ndim()? == 1 { x } else { x.moveaxis(axis, -1)? };
             heights.try_mul(beside(&y, x)?.diff(1, -1)?)?
         };
         areas.try_div(2.0)?.sum(-1)
@@ -112,7 +112,7 @@ fn beside<T: Tensor>(y: &T, x: T) -> Result<T> {
 }
 
 fn is_step<T: Tensor>(spacing: Arg<'_, T>) -> bool {
-    spacing.dims().is_ok_and(|shape| shape.is_empty())
+    spacing.ndim() == Ok(0)
 }
 
 fn inexact<M: Math>(x: &M) -> Result<M::Tensor> {

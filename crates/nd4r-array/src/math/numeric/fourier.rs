@@ -1,5 +1,6 @@
 //! Discrete Fourier transforms.
 
+use nd4r_indexing::{Dims, resolve_axis};
 pub use nd4r_ops::numeric::FftNorm;
 use nd4r_ops::{
     ensure,
@@ -8,7 +9,7 @@ use nd4r_ops::{
 
 use crate::{
     Array, Result,
-    math::{Arg, Math, Tensor},
+    math::{Arg, Math, Movement, Tensor},
 };
 
 /// `numpy.fft`. `n` is the length of the signal along an axis, to which it is cut or padded with zeros, and
@@ -23,7 +24,7 @@ use crate::{
 /// assert_eq!(spectrum.irfft(None, -1, FftNorm::Backward)?, signal);
 /// # Ok::<(), nd4r_array::Error>(())
 /// ```
-pub trait Fourier: Math {
+pub trait Fourier: Math + Sized {
     /// The transform along one axis.
     fn fft(&self, n: Option<usize>, axis: isize, norm: FftNorm) -> Result<Self::Tensor> {
         Self::Tensor::apply(Fft { transform: Transform::Forward, len: n, axis, norm }, &[self.arg()])
@@ -83,6 +84,16 @@ pub trait Fourier: Math {
     fn irfft2(&self) -> Result<Self::Tensor> {
         self.irfftn(None, &[-2, -1], FftNorm::Backward)
     }
+
+    /// Moves the zero frequency to the middle of each of these axes.
+    fn fftshift(&self, axes: &[isize]) -> Result<Self::Tensor> {
+        self.roll(&half_sizes(self.arg(), axes, 1)?[..], axes)
+    }
+
+    /// The inverse of [`fftshift`](Self::fftshift), which differs from it for odd sizes.
+    fn ifftshift(&self, axes: &[isize]) -> Result<Self::Tensor> {
+        self.roll(&half_sizes(self.arg(), axes, -1)?[..], axes)
+    }
 }
 
 impl<M: Math> Fourier for M {}
@@ -107,6 +118,11 @@ fn along_each<T: Tensor>(
         Fft { transform, len: lens.map(|lens| lens[place]), axis: axes[place], norm }
     };
     (1..axes.len()).try_fold(T::apply(op(0), &[x])?, |x, turn| T::apply(op(turn), &[x.arg()]))
+}
+
+fn half_sizes<T: Tensor>(x: Arg<'_, T>, axes: &[isize], sign: i64) -> Result<Dims<i64>> {
+    let shape = x.dims()?;
+    axes.iter().map(|&axis| Ok(sign * (shape[resolve_axis(axis, shape.len())?] / 2) as i64)).collect()
 }
 
 impl Array {

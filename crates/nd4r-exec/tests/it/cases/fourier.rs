@@ -103,6 +103,12 @@ fn empty_input_and_bad_arguments() {
 
 #[test]
 fn frequencies() {
+    let (x, centred) = (
+        Array::from([[0, 1, 2, -2, -1], [5, 6, 7, 8, 9]]),
+        Array::from([[8, 9, 5, 6, 7], [-2, -1, 0, 1, 2]]),
+    );
+    check!([x] => x.fftshift(&[0, -1]), centred);
+    check!([centred] => centred.ifftshift(&[0, 1]), x);
     assert_eq!(Array::fftfreq(4, 0.5).unwrap(), Array::from([0.0, 0.5, -1.0, -0.5]));
     assert_eq!(Array::fftfreq(5, 0.2).unwrap(), Array::from([0.0, 1.0, 2.0, -2.0, -1.0]));
     assert_eq!(Array::rfftfreq(4, 0.5).unwrap(), Array::from([0.0, 0.5, 1.0]));

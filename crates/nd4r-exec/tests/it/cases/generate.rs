@@ -36,7 +36,7 @@ fn endless_ranges_are_refused() {
         let [start, limit, step] = bounds.map(Array::from);
         refuse!([start, limit, step] => apply(Range { dtype: DType::F32 }, &[start, limit, step]), words);
     }
-    assert!(Array::arange(-1, 3, 1, DType::U8).is_err());
+    assert!(Array::arange(-1, 3, 1, DType::U8).is_err() && Array::arange(-1.5, 3, 1, DType::U8).is_err());
 }
 
 #[test]

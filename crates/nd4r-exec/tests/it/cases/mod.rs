@@ -1,14 +1,14 @@
 //! The table of op cases, by family.
 
-mod movement;
-mod products;
-mod selection;
 #[cfg(feature = "fft")]
 mod fourier;
 mod generate;
 #[cfg(feature = "linalg")]
 mod linalg;
+mod movement;
 mod numeric;
+mod products;
+mod selection;
 mod stages;
 mod vision;
 mod windows;

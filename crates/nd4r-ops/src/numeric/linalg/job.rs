@@ -35,7 +35,7 @@ pub(super) fn step<T: Field>(
 ) -> Result<Step> {
     let (stack, sizes @ Sizes { rows, columns, sides }) = op.problem(inputs)?;
     let count = element_count(&stack)?;
-    if count == 0 {
+    if shapes.iter().all(|shape| shape.contains(&0)) {
         return Step::new(shapes, |_| Ok(()));
     }
     let share =
