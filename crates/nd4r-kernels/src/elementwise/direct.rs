@@ -100,8 +100,9 @@ impl Direct {
             for (operand, stage) in operands[..given.len()].iter_mut().zip(stages) {
                 if operand.mask != 0 {
                     let source = operand.start.add(whole * size);
-                    *operand = splat(stage, size, [0; 16]);
+                    splat(stage, size, [0; 16]);
                     ptr::copy_nonoverlapping(source, stage, rest * size);
+                    *operand = Operand::dense(stage);
                 }
             }
             let operands = order.map(|place| operands[place]);
