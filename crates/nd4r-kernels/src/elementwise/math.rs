@@ -144,7 +144,8 @@ impl Real for f32 {
     const TINY: Self = Self::MIN_POSITIVE;
     const EXP_NORMAL: f64 = 87.0;
     const LN_2: [Self; 2] = [2839.0 / 4096.0, 3.1946183e-5];
-    const HALF_PI: [Self; 4] = [1.5703125, 4.837513e-4, 7.549534e-8, 2.563344e-12];
+    const HALF_PI: [Self; 4] =
+        [201.0 / 128.0, 2029.0 / (1 << 22) as f32, 1297.0 / (1u64 << 34) as f32, 2.563344e-12];
     const REDUCIBLE: f64 = 12_000.0;
     const EXP: &[Self] = &[1.392625e-3, 8.363233e-3, 0.041666552, 0.16666576, 0.5];
     const LOG: &[Self] = &[0.29580986, 0.3998876, 0.66666687];
