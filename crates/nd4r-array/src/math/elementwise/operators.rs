@@ -49,13 +49,6 @@ macro_rules! bundle {
               + ops::$operator<f64, Output = T> + ops::$operator<i64, Output = T>)*
         {
         }
-
-        impl<T, L> Operators<T> for L where
-            L: ops::Neg<Output = T> + ops::Not<Output = T>
-            $(+ ops::$operator<T, Output = T> + for<'a> ops::$operator<&'a T, Output = T>
-              + ops::$operator<f64, Output = T> + ops::$operator<i64, Output = T>)*
-        {
-        }
     };
 }
 
@@ -70,6 +63,7 @@ bundle!(Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr);
 #[macro_export]
 macro_rules! operators {
     ($T:ty, for $forms:tt, after [$($left:ty),*], assign $targets:tt, $unary:path, $binary:path) => {
+        $crate::operators!(@bundle $T, $forms);
         $crate::operators!(@unary $T, $forms, $unary, Neg neg);
         $crate::operators!(@unary $T, $forms, $unary, Not not);
         $crate::operators!(@each
@@ -80,6 +74,10 @@ macro_rules! operators {
             (Or BitOr bitor BitOrAssign bitor_assign) (Xor BitXor bitxor BitXorAssign bitxor_assign)
             (Shl Shl shl ShlAssign shl_assign) (Shr Shr shr ShrAssign shr_assign)
         );
+    };
+    // A blanket implementation would send type inference down the recursive operators of other crates.
+    (@bundle $T:ty, [$($form:ty),*]) => {
+        $(impl $crate::math::Operators<$T> for $form {})*
     };
     (@each $setup:tt $($names:tt)*) => {
         $($crate::operators!(@binary $setup $names);)*
