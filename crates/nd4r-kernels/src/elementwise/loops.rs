@@ -151,7 +151,7 @@ pub(super) unsafe fn vectors<const N: usize, S: Simd, V: SimdBase<S>>(
 /// - `wide`: vectorised by the compiler for each instruction set;
 /// - `plain`: likewise, but only for the baseline, which saves build time where speed matters less;
 /// - `each`: one element at a time, for library calls and branches;
-/// - `simd`: a closure over vectors of `f32s` or `f64s`, for each instruction set.
+/// - `simd`: a closure over vectors of the type given, for each instruction set `S`.
 macro_rules! compile {
     (wide $($closure:tt)*) => {
         compile!(@kernel 60, isa, block => $crate::simd::dispatch!(isa, _ => {
@@ -159,17 +159,17 @@ macro_rules! compile {
         }))
     };
     (plain $($closure:tt)*) => {
-        compile!(@kernel 300, _, block => compile!(@elements $crate::elementwise::loops::CHUNK, block, $($closure)*))
+        compile!(@kernel 150, _, block => compile!(@elements $crate::elementwise::loops::CHUNK, block, $($closure)*))
     };
     (each $($closure:tt)*) => {
         compile!(@kernel 5000, _, block => compile!(@elements 1, block, $($closure)*))
     };
-    (simd $vector:ident<$S:ident> |$($operand:ident),*| $body:expr) => {{
+    (simd $S:ident => $V:ty, |$($operand:ident),*| $body:expr) => {{
         #[inline(always)]
         unsafe fn run<$S: fearless_simd::Simd>(simd: $S, block: &$crate::elementwise::loops::Block) {
             // SAFETY: the caller passes a valid block.
             unsafe {
-                $crate::elementwise::loops::vectors(simd, block, #[inline(always)] |[$($operand),*]: [$S::$vector; _]| $body)
+                $crate::elementwise::loops::vectors(simd, block, #[inline(always)] |[$($operand),*]: [$V; _]| $body)
             }
         }
         compile!(@kernel 600, isa, block => $crate::simd::dispatch!(isa, simd => run(simd, block)))

@@ -165,8 +165,8 @@ impl Planner {
         if !typed || operands.len() != func.arity() {
             return None;
         }
-        let computed = if func == Func::Select { dtype } else { dtype.computed_as() };
-        let kernel = table::kernel(func, computed)?;
+        let find = |dtype| Some((dtype, table::kernel(func, dtype)?));
+        let (computed, kernel) = find(dtype).or_else(|| find(dtype.computed_as()))?;
         let mut given = [Slot::default(); 3];
         for (slot, &operand) in given.iter_mut().zip(operands) {
             *slot = if computed == dtype { operand } else { self.convert(operand, computed) };

@@ -63,8 +63,9 @@ macro_rules! integers {
 
             #[inline(always)]
             fn floor_div(self, divisor: Self) -> Self {
-                let rest = self.fmod(divisor);
-                self.quotient(divisor) - Self::from((rest != 0) & is_negative(rest ^ divisor))
+                let quotient = self.quotient(divisor);
+                let inexact = (quotient.wrapping_mul(divisor) != self) & (divisor != 0);
+                quotient - Self::from(inexact & is_negative(self ^ divisor))
             }
 
             #[inline(always)]

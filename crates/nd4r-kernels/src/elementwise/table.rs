@@ -5,6 +5,7 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+use fearless_simd::f32x16;
 use nd4r_types::{Complex, Complex32, Complex64, DType};
 
 use super::{
@@ -15,7 +16,8 @@ use super::{
     scalar::{Integer, Number, log_add_exp},
 };
 
-/// The loop for operands of `dtype`, which takes them in the [`order`] given. The 16-bit floats have none.
+/// The loop for operands of `dtype`, which takes them in the [`order`] given. The 16-bit floats have
+/// only those that do no arithmetic.
 #[inline]
 pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
     let func = match func {
@@ -35,7 +37,7 @@ pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
         DType::I16 => i16s(func),
         DType::I32 => i32s(func),
         DType::I64 => i64s(func),
-        DType::F16 | DType::BF16 => None,
+        DType::F16 | DType::BF16 => halves(func),
         DType::F32 => f32s(func),
         DType::F64 => f64s(func),
         DType::C64 => c64s(func),
@@ -76,7 +78,7 @@ fn select(size: usize) -> Option<Kernel> {
 
 fn bools(func: Func) -> Option<Kernel> {
     match func {
-        Abs | Floor | Ceil | Trunc => u8s(Abs),
+        Abs | Floor | Ceil | Trunc | IsNan | IsInf | IsFinite => u8s(func),
         Not => compile!(wide |a: u8| u8::from(a == 0)),
         And | Mul | Min | Fmin => compile!(wide |a: u8, b: u8| u8::from((a != 0) & (b != 0))),
         Or | Add | Max | Fmax => compile!(wide |a: u8, b: u8| u8::from(a | b != 0)),
@@ -89,6 +91,14 @@ fn bools(func: Func) -> Option<Kernel> {
     }
 }
 
+fn halves(func: Func) -> Option<Kernel> {
+    match func {
+        Neg => compile!(plain |a: u16| a ^ 0x8000),
+        Abs => compile!(plain |a: u16| a & 0x7fff),
+        _ => None,
+    }
+}
+
 /// The functions that do not depend on whether an integer is signed.
 macro_rules! words {
     ($($name:ident: $T:ty;)*) => {$(
@@ -97,6 +107,8 @@ macro_rules! words {
                 Floor | Ceil | Trunc | Rint | Conj => compile!(plain |a: $T| a),
                 Neg => compile!(plain |a: $T| a.wrapping_neg()),
                 Not => compile!(plain |a: $T| !a),
+                IsNan | IsInf => compile!(plain |_a: ()| 0u8),
+                IsFinite => compile!(plain |_a: ()| 1u8),
                 Add => compile!(wide |a: $T, b: $T| a.wrapping_add(b)),
                 Sub => compile!(wide |a: $T, b: $T| a.wrapping_sub(b)),
                 Mul => compile!(wide |a: $T, b: $T| a.wrapping_mul(b)),
@@ -114,16 +126,30 @@ macro_rules! words {
 
 words! { bits8: u8; bits16: u16; bits32: u32; bits64: u64; }
 
+/// No vector unit divides integers, but a float with enough digits gives the same floor.
+macro_rules! floor_div {
+    ($T:ty) => {
+        compile!(each |a: $T, b: $T| a.floor_div(b))
+    };
+    ($T:ty, $Exact:ty) => {
+        compile!(wide |a: $T, b: $T| {
+            let quotient = if b == 0 { 0.0 } else { a as $Exact / b as $Exact };
+            // The sum holds the integer in its low bits, which wrap as the type does.
+            (quotient.floor() + 1.5 / <$Exact>::EPSILON).to_bits() as $T
+        })
+    };
+}
+
 macro_rules! integers {
-    ($($name:ident: $T:ty, $words:ident;)*) => {$(
+    ($($name:ident: $T:ty, $words:ident $(, $Exact:ty)?;)*) => {$(
         fn $name(func: Func) -> Option<Kernel> {
             match func {
                 Abs => compile!(plain |a: $T| a.magnitude()),
                 Sign => compile!(plain |a: $T| a.sign()),
                 Relu => compile!(plain |a: $T| a.greatest(0)),
-                Reciprocal => compile!(each |a: $T| if a.magnitude() == 1 { a } else { 0 }),
+                Reciprocal => compile!(plain |a: $T| if a.magnitude() == 1 { a } else { 0 }),
                 Div => compile!(each |a: $T, b: $T| a.quotient(b)),
-                FloorDiv => compile!(each |a: $T, b: $T| a.floor_div(b)),
+                FloorDiv => floor_div!($T $(, $Exact)?),
                 Rem => compile!(each |a: $T, b: $T| a.floor_rem(b)),
                 Fmod => compile!(each |a: $T, b: $T| a.fmod(b)),
                 Pow => compile!(each |a: $T, b: $T| a.power(b)),
@@ -140,12 +166,12 @@ macro_rules! integers {
 }
 
 integers! {
-    u8s: u8, bits8; u16s: u16, bits16; u32s: u32, bits32; u64s: u64, bits64;
-    i8s: i8, bits8; i16s: i16, bits16; i32s: i32, bits32; i64s: i64, bits64;
+    u8s: u8, bits8, f32; u16s: u16, bits16, f32; u32s: u32, bits32, f64; u64s: u64, bits64;
+    i8s: i8, bits8, f32; i16s: i16, bits16, f32; i32s: i32, bits32, f64; i64s: i64, bits64;
 }
 
 macro_rules! floats {
-    ($name:ident: $T:ty, $S:ident; $($own:pat => $kernel:expr,)*) => {
+    ($name:ident: $T:ty, $S:ident => $V:ty; $($own:pat => $kernel:expr,)*) => {
         fn $name(func: Func) -> Option<Kernel> {
             match func {
                 Conj => compile!(plain |a: $T| a),
@@ -162,7 +188,7 @@ macro_rules! floats {
                 IsNan => compile!(wide |a: $T| u8::from(a.is_nan())),
                 IsInf => compile!(wide |a: $T| u8::from(a.is_infinite())),
                 IsFinite => compile!(wide |a: $T| u8::from(a.is_finite())),
-                SignBit => compile!(plain |a: $T| u8::from(a.is_sign_negative())),
+                SignBit => compile!(wide |a: $T| u8::from(a.is_sign_negative())),
                 Add => compile!(wide |a: $T, b: $T| a + b),
                 Sub => compile!(wide |a: $T, b: $T| a - b),
                 Mul => compile!(wide |a: $T, b: $T| a * b),
@@ -178,17 +204,17 @@ macro_rules! floats {
                 LessEqual => compile!(wide |a: $T, b: $T| u8::from(a <= b)),
                 Clip => compile!(wide |x: $T, low: $T, high: $T| x.greatest(low).least(high)),
 
-                Exp => compile!(simd $name<$S> |x| math::exp(x)),
-                Expm1 => compile!(simd $name<$S> |x| math::expm1(x)),
-                Log => compile!(simd $name<$S> |x| math::log(x)),
-                Log2 => compile!(simd $name<$S> |x| math::log2(x)),
-                Log1p => compile!(simd $name<$S> |x| math::log1p(x)),
-                Sin => compile!(simd $name<$S> |x| math::sin(x)),
-                Cos => compile!(simd $name<$S> |x| math::cos(x)),
-                Tanh => compile!(simd $name<$S> |x| math::tanh(x)),
-                Sigmoid => compile!(simd $name<$S> |x| math::sigmoid(x)),
-                Silu => compile!(simd $name<$S> |x| x * math::sigmoid(x)),
-                GeluTanh => compile!(simd $name<$S> |x| math::gelu_tanh(x)),
+                Exp => compile!(simd $S => $V, |x| math::exp(x)),
+                Expm1 => compile!(simd $S => $V, |x| math::expm1(x)),
+                Log => compile!(simd $S => $V, |x| math::log(x)),
+                Log2 => compile!(simd $S => $V, |x| math::log2(x)),
+                Log1p => compile!(simd $S => $V, |x| math::log1p(x)),
+                Sin => compile!(simd $S => $V, |x| math::sin(x)),
+                Cos => compile!(simd $S => $V, |x| math::cos(x)),
+                Tanh => compile!(simd $S => $V, |x| math::tanh(x)),
+                Sigmoid => compile!(simd $S => $V, |x| math::sigmoid(x)),
+                Silu => compile!(simd $S => $V, |x| x * math::sigmoid(x)),
+                GeluTanh => compile!(simd $S => $V, |x| math::gelu_tanh(x)),
 
                 Cbrt => compile!(each |a: $T| a.cbrt()),
                 Exp2 => compile!(each |a: $T| a.exp2()),
@@ -217,14 +243,15 @@ macro_rules! floats {
 }
 
 floats! {
-    f32s: f32, S;
-    Erf => compile!(simd f32s<S> |x| math::erf(x)),
-    Gelu => compile!(simd f32s<S> |x| math::gelu(x)),
-    Pow => compile!(simd f32s<S> |x, y| math::pow::<S>(x, y)),
+    // Twice the width of AVX2, since two independent chains hide each other's latency.
+    f32s: f32, S => f32x16<S>;
+    Erf => compile!(simd S => f32x16<S>, |x| math::erf(x)),
+    Gelu => compile!(simd S => f32x16<S>, |x| math::gelu(x)),
+    Pow => compile!(simd S => S::f32s, |x, y| math::pow::<S>(x, y)),
 }
 
 floats! {
-    f64s: f64, S;
+    f64s: f64, S => S::f64s;
     Erf => compile!(each |x: f64| libm::erf(x)),
     Gelu => compile!(each |x: f64| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
     Pow => compile!(each |x: f64, y: f64| x.powf(y)),

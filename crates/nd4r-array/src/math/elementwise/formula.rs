@@ -136,7 +136,7 @@ pub(super) fn operand_type<T: Tensor>(func: Func, args: &[Arg<'_, T>]) -> DType 
     }
     match func {
         Div => DType::F64,
-        IsNan | IsInf | IsFinite | SignBit => DType::F32,
+        SignBit => DType::F32,
         Square | Reciprocal | Conj | FloorDiv | Rem | Fmod | Pow | Shl | Shr if common == DType::Bool => {
             DType::I8
         }
