@@ -1,6 +1,7 @@
 //! The kernels against naive loops.
 
 mod copy;
+mod elementwise;
 mod products;
 mod random;
 mod reduce;

@@ -1,6 +1,7 @@
 //! The table of op cases, by family.
 
 #[cfg(feature = "fft")]
+mod elementwise;
 mod fourier;
 mod generate;
 #[cfg(feature = "linalg")]
