@@ -35,7 +35,9 @@ def export(classifier: MLPClassifier) -> onnx.ModelProto:
     model = onnx.parser.parse_model(NETWORK)
     for layer, arrays in enumerate(zip(classifier.coefs_, classifier.intercepts_, strict=True)):
         for role, array in zip(("weights", "bias"), arrays, strict=True):
-            model.graph.initializer.append(numpy_helper.from_array(array.astype(np.float32), f"{role}_{layer}"))
+            model.graph.initializer.append(
+                numpy_helper.from_array(array.astype(np.float32), f"{role}_{layer}")
+            )
     onnx.checker.check_model(model, full_check=True)
     return model
 
