@@ -4,7 +4,7 @@ use nd4r_indexing::Layout;
 use nd4r_memory::Buffer;
 use nd4r_ops::{Allocate, Binding, Call, Context, Fact, Op, PerOutput, Step, View, ensure, invalid};
 use nd4r_types::DType;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::{Array, ArrayView, ArrayViewMut, Error, Result};
 
@@ -29,11 +29,17 @@ impl ArrayView<'_> {
 /// # Ok::<(), nd4r_array::Error>(())
 /// ```
 pub fn evaluate(op: &dyn Op, inputs: &[&ArrayView<'_>], context: &Context) -> Result<PerOutput<Array>> {
-    let views: PerInput<View<'_>> = inputs.iter().map(|input| input.as_op_input()).collect();
-    match bind(op, &views, context)? {
-        (_, Binding::View(layout)) => Ok(smallvec![inputs[0].view().with_layout(layout)?.into_array()?]),
-        (types, Binding::Step(step)) => run(&step, &types, &views),
-    }
+    let views = gather(inputs, |input| input.as_op_input());
+    with_binding(op, &views, context, |types, binding| match binding {
+        Binding::Step(step) if types.len() != 1 => run(step, types, &views),
+        _ => Ok([sole_output(binding, types, inputs, &views)?].into()),
+    })
+}
+
+/// The same for an op with one output, which is then built in the place that it is returned in.
+pub(crate) fn evaluate_one(op: &dyn Op, inputs: &[&ArrayView<'_>], context: &Context) -> Result<Array> {
+    let views = gather(inputs, |input| input.as_op_input());
+    with_binding(op, &views, context, |types, binding| sole_output(binding, types, inputs, &views))
 }
 
 /// Runs an op with one output into `target`, which must have the output's shape. The result is converted
@@ -46,55 +52,84 @@ pub fn evaluate_into(
     context: &Context,
 ) -> Result<()> {
     let ArrayViewMut { dtype, layout, bytes } = target;
-    let views = |bytes| -> PerInput<View<'_>> {
-        let own = View { dtype: *dtype, layout, bytes };
-        inputs.iter().map(|input| input.map_or(own, ArrayView::as_op_input)).collect()
-    };
-    let (types, binding) = bind(op, &views(&[][..]), context)?;
-    let result = match binding {
-        Binding::View(seen) => {
-            let source = inputs[0].map_or(&**bytes, ArrayView::bytes);
-            ArrayView::from_bytes(source, types[0], seen)?.into_array()?
-        }
-        Binding::Step(step) => {
-            let own = (0..inputs.len()).filter(|&input| inputs[input].is_none());
-            let overwritten: PerInput<_> = own.map(|input| (0, input)).collect();
-            let fits = types[..] == [*dtype] && step.layouts().first().is_some_and(|own| own.matches(layout));
-            if fits && overwritten.iter().all(|pair| step.overwrites().any(|offer| offer == *pair)) {
-                return call(&step, &views(&[]), &mut [bytes], &overwritten, &mut ());
+    let blank = View { dtype: *dtype, layout, bytes: &[] };
+    let views = gather(inputs, |input| input.map_or(blank, ArrayView::as_op_input));
+    let elsewhere = with_binding(op, &views, context, |types, binding| {
+        let step = match binding {
+            Binding::Step(step) => step,
+            Binding::View(seen) => {
+                let source = inputs[0].map_or(&**bytes, ArrayView::bytes);
+                return ArrayView::from_bytes(source, types[0], seen.clone())?.into_array().map(Some);
             }
-            let own = View { dtype: *dtype, layout, bytes };
-            let views: PerInput<_> =
-                inputs.iter().map(|input| input.map_or(own, ArrayView::as_op_input)).collect();
-            run(&step, &types, &views)?.swap_remove(0)
+        };
+        let own = (0..inputs.len()).filter(|&input| inputs[input].is_none());
+        let overwritten: PerInput<_> = own.map(|input| (0, input)).collect();
+        let fits = types == [*dtype] && step.layouts().first().is_some_and(|own| own.matches(layout));
+        if fits && overwritten.iter().all(|pair| step.overwrites().any(|offer| offer == *pair)) {
+            return call(step, &views, &mut [bytes], &overwritten, &mut ()).map(|()| None);
         }
-    };
-    if result.shape() != target.shape() {
-        return Err(Error::WrongShape { expected: result.shape().to_vec(), found: target.shape().to_vec() });
+        let views = gather(inputs, |input| input.map_or(View { bytes, ..blank }, ArrayView::as_op_input));
+        Ok(Some(run(step, types, &views)?.swap_remove(0)))
+    })?;
+    drop(views);
+    match elsewhere {
+        None => Ok(()),
+        Some(result) if result.shape() == target.shape() => target.assign(&result),
+        Some(result) => {
+            Err(Error::WrongShape { expected: result.shape().to_vec(), found: target.shape().to_vec() })
+        }
     }
-    target.assign(&result)
 }
 
+/// Lends `then` the output types and the binding. The answers of the stages are large, so they are read where
+/// they were returned: moving them out of their `Result`s shows in the cost of a small call.
 #[inline(always)]
-fn bind(op: &dyn Op, inputs: &[View<'_>], context: &Context) -> Result<(PerOutput<DType>, Binding)> {
-    let types = op.types(&inputs.iter().map(|input| input.dtype).collect::<PerInput<_>>())?;
+fn with_binding<R>(
+    op: &dyn Op,
+    inputs: &[View<'_>],
+    context: &Context,
+    then: impl FnOnce(&[DType], &Binding) -> Result<R>,
+) -> Result<R> {
+    let types = op.types(&gather(inputs, |input| input.dtype));
+    let types = types.as_ref().map_err(Clone::clone)?;
     // Only the target of `evaluate_into` comes without its bytes.
     let known = |input: &View<'_>| !input.bytes.is_empty() || input.layout.is_empty();
-    let facts: PerInput<Fact<'_>> = inputs
-        .iter()
-        .map(|input| Fact { value: known(input).then_some(input.bytes), ..input.fact() })
-        .collect();
-    let binding = op.bind(&facts, op.infer(&facts)?.shapes(), context)?;
-    Ok((types, binding))
+    let facts = gather(inputs, |input| Fact { value: known(input).then_some(input.bytes), ..input.fact() });
+    let inferred = op.infer(&facts);
+    let binding = op.bind(&facts, inferred.as_ref().map_err(Clone::clone)?.shapes(), context);
+    then(types, binding.as_ref().map_err(Clone::clone)?)
+}
+
+/// `collect`, without its out-of-line call and its checks of the size hint.
+#[inline(always)]
+fn gather<'a, T, U>(items: &'a [T], each: impl Fn(&'a T) -> U) -> PerInput<U> {
+    let mut gathered = PerInput::new();
+    for item in items {
+        gathered.push(each(item));
+    }
+    gathered
 }
 
 #[inline(always)]
+fn sole_output(
+    binding: &Binding,
+    types: &[DType],
+    inputs: &[&ArrayView<'_>],
+    views: &[View<'_>],
+) -> Result<Array> {
+    let step = match binding {
+        Binding::Step(step) => step,
+        Binding::View(layout) => return inputs[0].view().with_layout(layout.clone())?.into_array(),
+    };
+    let ([layout], &[dtype]) = (step.layouts(), types) else {
+        return Ok(run(step, types, views)?.pop().expect("every op has an output"));
+    };
+    let mut buffer = Buffer::recycled(layout.len() * dtype.size())?;
+    call(step, views, &mut [&mut buffer], &[], &mut ())?;
+    Ok(Array::from_buffer(buffer, dtype, layout.clone()))
+}
+
 fn run(step: &Step, types: &[DType], inputs: &[View<'_>]) -> Result<PerOutput<Array>> {
-    if let ([layout], &[dtype]) = (step.layouts(), types) {
-        let mut buffer = Buffer::recycled(layout.len() * dtype.size())?;
-        call(step, inputs, &mut [&mut buffer], &[], &mut ())?;
-        return Ok([Array::from_buffer(buffer, dtype, layout.clone())].into());
-    }
     let mut outputs = Outputs { types, made: types.iter().map(|_| None).collect() };
     if step.layouts().is_empty() {
         call(step, inputs, &mut [], &[], &mut outputs)?;

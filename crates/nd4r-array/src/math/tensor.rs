@@ -8,7 +8,7 @@ use nd4r_types::{Complex32, Complex64, DType, Scalar, bf16, f16};
 use smallvec::SmallVec;
 
 use super::elementwise::{self, Func};
-use crate::{Array, ArrayView, Result, evaluate};
+use crate::{Array, ArrayView, Result, eager::evaluate_one, evaluate};
 
 /// What the vocabulary returns: an [`Array`], or a value in a graph.
 pub trait Tensor: Math<Tensor = Self> + Clone {
@@ -140,6 +140,11 @@ impl Tensor for Array {
     #[inline]
     fn apply_all(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<PerOutput<Self>> {
         with_views(inputs, &mut |views| evaluate(&op, views, Context::shared()))
+    }
+
+    #[inline]
+    fn apply(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<Self> {
+        with_views(inputs, &mut |views| evaluate_one(&op, views, Context::shared()))
     }
 
     #[inline]
