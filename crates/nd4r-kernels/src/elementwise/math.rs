@@ -82,7 +82,7 @@ pub fn cos<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
 pub fn erf<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
     #[expect(clippy::approx_constant, reason = "it is fitted together with the others")]
     const ABOVE: &[f32] = &[2.0460275e-6, 2.8484306e-4, 3.7725372e-3, 0.05276926, 0.19059348, 1.1283791];
-    const BELOW: &[f32] = &[3.804775e-5, 1.1638543e-3, 0.0149831725, 0.114182606, 0.5022418, 1.0];
+    const BELOW: &[f32] = &[3.804775e-5, 1.1638543e-3, 0.0149831725, 0.11418261, 0.5022418, 1.0];
     let square = x * x;
     let magnitude = x.abs() * (polynomial(square, ABOVE) / polynomial(square, BELOW));
     (square.simd_gt(15.4) | magnitude.simd_gt(1.0)).select(like(x, 1.0), magnitude).copysign(x)
