@@ -7,7 +7,10 @@ use nd4r_ops::{Context, Op, PerOutput};
 use nd4r_types::{Complex32, Complex64, DType, Scalar, bf16, f16};
 use smallvec::SmallVec;
 
-use super::elementwise::{self, Func};
+use super::{
+    elementwise::{self, Func},
+    products,
+};
 use crate::{Array, ArrayView, Result, eager::evaluate_one, evaluate};
 
 /// What the vocabulary returns: an [`Array`], or a value in a graph.
@@ -41,6 +44,12 @@ pub trait Tensor: Math<Tensor = Self> + Clone {
     #[inline]
     fn apply_func(func: Func, args: &[Arg<'_, Self>]) -> Result<Self> {
         elementwise::through_map(func, args)
+    }
+
+    /// Multiplies matrices, with NumPy's promotion.
+    #[inline]
+    fn apply_matmul(left: Arg<'_, Self>, right: Arg<'_, Self>) -> Result<Self> {
+        products::through_op(left, right)
     }
 }
 
@@ -150,6 +159,11 @@ impl Tensor for Array {
     #[inline]
     fn apply_func(func: Func, args: &[Arg<'_, Self>]) -> Result<Self> {
         elementwise::on_arrays(func, args)
+    }
+
+    #[inline]
+    fn apply_matmul(left: Arg<'_, Self>, right: Arg<'_, Self>) -> Result<Self> {
+        products::on_arrays(left, right)
     }
 }
 

@@ -96,8 +96,10 @@ unsafe fn leaf<S: Simd, T: Real, const R: usize>(
             }
         }
     }
-    for (total, [low, high]) in totals.iter_mut().zip(sums) {
-        *total += (low + high).reduce_sum();
+    if whole > 0 {
+        for (total, [low, high]) in totals.iter_mut().zip(sums) {
+            *total += (low + high).reduce_sum();
+        }
     }
     totals
 }

@@ -27,6 +27,7 @@ mod matrix;
 mod pack;
 mod plain;
 mod plan;
+mod small;
 mod tile;
 
 pub(crate) use driver::Source;
@@ -36,6 +37,7 @@ pub use matrix::{Axes, Matrix};
 pub use pack::{pack, packed_bytes};
 pub(crate) use plan::Target;
 pub use plan::{Product, Right, work_nanos};
+pub use small::Small;
 pub(crate) use tile::{Real, load, prefetch, store};
 
 /// The width of a panel in bytes.

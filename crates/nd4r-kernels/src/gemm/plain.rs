@@ -10,10 +10,13 @@ use crate::{Isa, simd::dispatch};
 pub(super) trait Ring: Copy + Default {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
+
+    /// Whether no further term can change these sums.
+    fn settled(sums: &[Self]) -> bool;
 }
 
 macro_rules! rings {
-    ($($($type:ty),* => |$a:ident, $b:ident| $plus:expr, $times:expr;)*) => {$($(
+    ($($($type:ty),* => |$a:ident, $b:ident| $plus:expr, $times:expr, $settled:expr;)*) => {$($(
         impl Ring for $type {
             #[inline(always)]
             fn plus(self, $b: Self) -> Self {
@@ -26,14 +29,19 @@ macro_rules! rings {
                 let $a = self;
                 $times
             }
+
+            #[inline(always)]
+            fn settled(sums: &[Self]) -> bool {
+                sums.iter().fold(true, |all, sum| all & $settled(sum))
+            }
         }
     )*)*};
 }
 
 rings! {
-    u8, u16, u32, u64 => |a, b| a.wrapping_add(b), a.wrapping_mul(b);
-    Bool => |a, b| Bool(a.0 | b.0), Bool(u8::from((a.0 != 0) & (b.0 != 0)));
-    Complex32, Complex64 => |a, b| a + b, a * b;
+    u8, u16, u32, u64 => |a, b| a.wrapping_add(b), a.wrapping_mul(b), |_| false;
+    Bool => |a, b| Bool(a.0 | b.0), Bool(u8::from((a.0 != 0) & (b.0 != 0))), |sum: &Bool| sum.0 != 0;
+    Complex32, Complex64 => |a, b| a + b, a * b, |_| false;
 }
 
 /// Computes a strip whose panels have `N` columns.
@@ -55,6 +63,9 @@ pub(super) unsafe fn multiply<T: Ring, const N: usize>(isa: Isa, strip: &Strip<'
                         sums[column] = sums[column].plus(factor.times(line[column]));
                     }
                     b = b.wrapping_offset(strip.b.depth_step);
+                    if T::settled(&sums) {
+                        break;
+                    }
                 }
             }
             finish(strip, row, first, sums);
@@ -77,20 +88,20 @@ unsafe fn finish<T: Ring, const N: usize>(strip: &Strip<'_>, row: usize, first: 
 
 /// # Safety
 /// `dots` must be valid for `T`.
-pub(super) unsafe fn dots<T: Ring>(isa: Isa, dots: &Dots<'_>) {
-    const BLOCK: usize = 512;
+pub(super) unsafe fn dots<T: Ring, const N: usize>(isa: Isa, dots: &Dots<'_>) {
     // SAFETY: only what valid `dots` describe is read and written.
     dispatch!(isa, _ => unsafe {
         for (index, &start) in dots.rows.iter().enumerate() {
             let (row, vector) = (dots.matrix.wrapping_offset(start).cast::<T>(), dots.vector.cast::<T>());
-            let mut total = T::default();
-            for first in (0..dots.len).step_by(BLOCK) {
-                let mut sum = T::default();
-                for k in first..dots.len.min(first + BLOCK) {
-                    sum = sum.plus(row.add(k).read_unaligned().times(vector.add(k).read_unaligned()));
+            let term = |k: usize| row.add(k).read_unaligned().times(vector.add(k).read_unaligned());
+            let mut sums = [T::default(); N];
+            for line in 0..dots.len / N {
+                for (lane, sum) in sums.iter_mut().enumerate() {
+                    *sum = sum.plus(term(line * N + lane));
                 }
-                total = total.plus(sum);
             }
+            let total = sums.into_iter().fold(T::default(), T::plus);
+            let total = (dots.len / N * N..dots.len).map(term).fold(total, T::plus);
             dots.out.add(index * dots.out_step).cast::<T>().write_unaligned(total);
         }
     });

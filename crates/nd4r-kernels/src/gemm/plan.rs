@@ -47,7 +47,6 @@ pub struct Product {
 
 /// The right operand of a [`Product`].
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "small products cannot afford an allocation")]
 pub enum Right {
     /// It lies as described, with evenly spaced columns.
     Strided(Matrix),
@@ -91,7 +90,7 @@ impl Loops {
             ($type:ty) => {
                 &Self {
                     strip: plain::multiply::<$type, { LINE / size_of::<$type>() }>,
-                    dots: plain::dots::<$type>,
+                    dots: plain::dots::<$type, { LINE / size_of::<$type>() }>,
                 }
             };
         }
@@ -179,7 +178,13 @@ impl Product {
         let depth_block = match method {
             // Few rows leave nothing to reuse, so what counts is long streams from memory, and few at once.
             Method::Packed if m <= TILE_ROWS => 2048,
-            Method::InPlace if m <= 2 * TILE_ROWS && far_rows && b_extent > 1 << 16 => 16,
+            Method::InPlace if m <= 2 * TILE_ROWS && far_rows && b_extent > 1 << 16 => {
+                if m <= 2 {
+                    8
+                } else {
+                    16
+                }
+            }
             _ => 384,
         };
         let depth_block =
@@ -219,13 +224,20 @@ impl Product {
         let repacks = matches!(self.method, Method::PackAsNeeded | Method::Complex);
         // While the right operand stays in the cache anyway, short blocks keep the output there too.
         let small_right = !repacks && self.depth.saturating_mul(n) <= (128 << 10) / self.size;
-        let most_rows =
-            if small_right { 8 * TILE_ROWS } else { LEFT_BLOCK_BYTES / (self.depth_block * self.size) };
+        let most_rows = if small_right {
+            ((16 << 10) / (n.max(1) * self.size)).max(8 * TILE_ROWS)
+        } else {
+            LEFT_BLOCK_BYTES / (self.depth_block * self.size)
+        };
         let streams = self.method == Method::InPlace && m <= 2 * TILE_ROWS;
         let most_columns = if streams { 4096 } else { MOST_ROWS };
         self.rows = Cut::new(m, TILE_ROWS, most_rows.min(MOST_ROWS));
         self.columns = Cut::new(n, self.columns.unit, most_columns);
-        let wanted = if threads == 1 { 1 } else { threads * if streams { 1 } else { TASKS_PER_THREAD } };
+        let wanted = if threads == 1 {
+            1
+        } else {
+            threads * if streams || self.method == Method::Complex { 1 } else { TASKS_PER_THREAD }
+        };
         let each = wanted.div_ceil(self.batches.max(1) * self.splits);
         if each > 1 {
             // Each thread reads all of one operand, so that should be the smaller one.
@@ -269,7 +281,7 @@ impl Method {
         let even = [&a.outer, &a.depth, &b.depth].iter().all(|axes| axes.step().is_some());
         // Packing pays only if several tiles use it, and the rows are too far apart to share the cache.
         let near = |step: isize| step.unsigned_abs().saturating_mul(depth.min(64) * dtype.size()) <= 32 << 10;
-        if along_depth && !adjacent_columns && m.min(n) <= 4 && depth >= 16 {
+        if along_depth && !adjacent_columns && (m.min(n) == 1 || m.min(n) <= 4 && depth >= 16) {
             Self::Dots
         } else if dtype.is_complex() && even && m.min(n).min(depth) >= 16 {
             Self::Complex

@@ -211,10 +211,11 @@ unsafe fn tiles<S: Simd, T: Real, const R: usize, const V: usize>(
             let sums = accumulate::<S, T, R, V>(simd, strip, rows, column, ahead);
             if V == 1 && strip.columns.end - column < S::u8s::LEN {
                 // A copy, since sums whose address is taken would not stay in registers.
-                let copy = sums;
-                for (row, sums) in (first..).zip(&copy) {
-                    finish_edge(strip, row, column, sums[0].as_slice());
+                let mut lines = [[0; LINE]; R];
+                for (line, sums) in lines.iter_mut().zip(sums) {
+                    store(sums[0], line.as_mut_ptr());
                 }
+                finish_edge::<T>(strip, first, column, &lines);
             } else {
                 finish::<S, T, R, V>(simd, strip, first, column, sums);
             }
@@ -293,20 +294,22 @@ unsafe fn finish<S: Simd, T: Real, const R: usize, const V: usize>(
     }
 }
 
-/// Finishes the end of a row, from byte `column` on, which is less than a vector.
+/// Finishes the ends of some rows, from byte `column` on, which are less than a vector.
 #[inline(never)]
-unsafe fn finish_edge<T: Real>(strip: &Strip<'_>, row: usize, column: usize, sums: &[T]) {
-    for (column, &(mut sum)) in (column..strip.columns.end).step_by(size_of::<T>()).zip(sums) {
-        for addend in strip.addends {
-            // SAFETY: the element lies within a valid strip.
-            sum += unsafe { addend.at(row, column).cast::<T>().read_unaligned() };
+unsafe fn finish_edge<T: Real>(strip: &Strip<'_>, first: usize, column: usize, sums: &[[u8; LINE]]) {
+    let [low, high] = strip.clamp.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]).map(T::nearest);
+    let (out, addends) = (strip.out, strip.addends);
+    for at in (0..strip.columns.end - column).step_by(size_of::<T>()) {
+        for (row, sums) in (first..).zip(sums) {
+            // SAFETY: the element lies within a vector, and within a valid strip.
+            unsafe {
+                let read = |address: *const u8| address.cast::<T>().read_unaligned();
+                let mut sum = read(sums.as_ptr().add(at));
+                addends.iter().for_each(|addend| sum += read(addend.at(row, column + at)));
+                sum = if sum < low { low } else { sum };
+                out.at(row, column + at).cast::<T>().write_unaligned(if sum > high { high } else { sum });
+            }
         }
-        if let Some([low, high]) = strip.clamp.map(|bounds| bounds.map(T::nearest)) {
-            sum = if sum < low { low } else { sum };
-            sum = if sum > high { high } else { sum };
-        }
-        // SAFETY: as above.
-        unsafe { strip.out.at(row, column).cast::<T>().write_unaligned(sum) };
     }
 }
 

@@ -301,25 +301,26 @@ impl<'a> Slide<'a> {
         let mut place = 0;
         while place < run.places {
             // Places share their weights. Where the last block overlaps another, it writes the same values again.
-            let several = F::COMMON && vector > 16 && run.places >= 4 && pixel >= vector;
+            let several = F::COMMON
+                && (vector > 16 || cfg!(target_arch = "aarch64"))
+                && run.places >= 4
+                && pixel >= vector;
             place = if several { place.min(run.places - 4) } else { place };
             let mut channel = 0;
             while channel < pixel {
                 let (vectors, last) = ((pixel - channel) / vector, channel.min(pixel.saturating_sub(vector)));
                 // SAFETY: each block lies within the run, and one that reaches past the pixel says so.
-                channel += vector
-                    * unsafe {
-                        match vectors {
-                            2.. if several => {
-                                self.block::<S, F, 4, 2, true>(simd, fold, run, [place, channel], out)
-                            }
-                            _ if several => {
-                                self.block::<S, F, 4, 1, true>(simd, fold, run, [place, last], out)
-                            }
-                            4.. => self.block::<S, F, 1, 4, true>(simd, fold, run, [place, channel], out),
-                            _ => self.block::<S, F, 1, 1, false>(simd, fold, run, [place, channel], out),
+                let done = unsafe {
+                    match vectors {
+                        2.. if several => {
+                            self.block::<S, F, 4, 2, true>(simd, fold, run, [place, channel], out)
                         }
-                    };
+                        _ if several => self.block::<S, F, 4, 1, true>(simd, fold, run, [place, last], out),
+                        4.. => self.block::<S, F, 1, 4, true>(simd, fold, run, [place, channel], out),
+                        _ => self.block::<S, F, 1, 1, false>(simd, fold, run, [place, channel], out),
+                    }
+                };
+                channel += done * vector;
             }
             place += if several { 4 } else { 1 };
         }

@@ -148,12 +148,13 @@ fn bind(
     epilogue.bind(inputs, shapes, context, output, |fused| {
         let (dtype, wide) = (inputs[0].dtype, inputs[0].dtype.computed_as());
         let mut staging = Staging::new(inputs, context).cast(0, wide).cast(1, wide).narrow(0, wide, dtype);
-        // A copy along the depth pays once each element is used a few times.
+        // A copy along the depth pays if each element is used a few times, or if no other axis can fill the lanes.
         let (depth, step) = left.axes().next_back().expect("the operands have axes");
-        if depth > 1 && step != 1 && columns > 1 && left.len().saturating_mul(columns) > 1 << 13 {
+        let worth_copies = depth > 1 && left.len().saturating_mul(columns) > 1 << 13;
+        if worth_copies && step != 1 && (columns > 1 || left.len() == depth) {
             staging = staging.contiguous(0);
         }
-        if packed.is_some() || right.len() == 1 && left.len() > depth {
+        if packed.is_some() || worth_copies && right.len() == 1 {
             staging = staging.contiguous(1);
         }
         staging.bind(|inputs| step_for(inputs, packed.map(|shape| shape[1]), shape, fused, context))

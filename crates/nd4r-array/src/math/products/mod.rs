@@ -4,9 +4,11 @@ mod einsum;
 mod term;
 
 pub use einsum::einsum;
+use nd4r_memory::Buffer;
 pub use nd4r_ops::contraction::matmul_shape;
 use nd4r_ops::{
-    contraction::{Contract, MatMul},
+    Context,
+    contraction::{Contract, MatMul, Small},
     elementwise::{Func, Map},
     ensure,
     movement::Reshape,
@@ -14,7 +16,7 @@ use nd4r_ops::{
 pub(super) use term::{Term, combine};
 
 use super::{Arg, IntList, Math, Operand, Tensor};
-use crate::Result;
+use crate::{Array, Layout, Result};
 
 /// Products with NumPy's meanings. The operands are promoted to one type, in which integers wrap.
 ///
@@ -32,7 +34,7 @@ pub trait Products: Math {
     /// row on the left and as a column on the right. [`matmul_shape`] gives the shape beforehand.
     #[inline]
     fn matmul(&self, other: impl Operand<Self::Tensor>) -> Result<Self::Tensor> {
-        combine(MatMul::default(), self.arg(), other.arg())
+        Self::Tensor::apply_matmul(self.arg(), other.arg())
     }
 
     /// Sums over the last axis of `self` and the last but one of `other`, or its only one. For vectors and
@@ -80,6 +82,27 @@ pub trait Products: Math {
 }
 
 impl<M: Math> Products for M {}
+
+#[inline]
+pub(super) fn through_op<T: Tensor>(left: Arg<'_, T>, right: Arg<'_, T>) -> Result<T> {
+    combine(MatMul::default(), left, right)
+}
+
+/// The product of arrays, which skips the op if they are small matrices.
+pub(super) fn on_arrays(left: Arg<'_, Array>, right: Arg<'_, Array>) -> Result<Array> {
+    if let (Arg::View(a), Arg::View(b)) = (left, right)
+        && let (&[rows, depth], &[other_depth, columns]) = (a.shape(), b.shape())
+        && (depth, a.dtype()) == (other_depth, b.dtype())
+        && let Some(small) = Small::new(a.dtype(), [rows, depth, columns])
+        && a.layout().is_contiguous()
+        && b.layout().is_contiguous()
+    {
+        let mut buffer = Buffer::recycled(rows * columns * a.dtype().size())?;
+        small.run(Context::shared().cpu().isa(), a.bytes(), b.bytes(), &mut buffer);
+        return Ok(Array::from_buffer(buffer, a.dtype(), Layout::contiguous(&[rows, columns])?));
+    }
+    through_op(left, right)
+}
 
 pub(super) fn reshaped<'a, T: Tensor>(arg: Arg<'a, T>, shape: &[i64]) -> Result<Term<'a, T>> {
     Term::Given(arg).then(Reshape { shape: shape.into(), zero_copies: false })

@@ -50,7 +50,9 @@ fn naive(subscripts: &str, operands: &[&Array]) -> Array {
 
 #[test]
 fn matmul_takes_vectors_and_broadcasts_batches() {
-    let cases: [(&str, &[usize], &[usize]); 11] = [
+    let cases: [(&str, &[usize], &[usize]); 13] = [
+        ("ik,kj->ij", &[7, 9], &[9, 32]),
+        ("k,k->", &[9000], &[9000]),
         ("k,k->", &[37], &[37]),
         ("ik,k->i", &[9, 20], &[20]),
         ("k,kj->j", &[20], &[20, 33]),

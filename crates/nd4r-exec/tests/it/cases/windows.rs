@@ -57,8 +57,8 @@ fn convolutions_follow_their_definition() {
 
 #[test]
 fn every_algorithm_takes_a_bias_and_an_epilogue() {
-    let cases: [([usize; 4], [usize; 4], &[usize], Func); 5] = [
-        ([1, 32, 9, 10], [32, 32, 3, 3], &[1, 32, 9, 10], Func::Relu),
+    let cases = [
+        ([1, 32, 9, 10], [32, 32, 3, 3], &[1, 32, 9, 10][..], Func::Relu),
         ([1, 32, 5, 6], [32, 32, 3, 3], &[32, 1, 1], Func::Abs),
         ([2, 5, 4, 3], [5, 1, 3, 3], &[2, 5, 4, 3], Func::Abs),
         ([1, 2, 4, 3], [3, 2, 3, 3], &[2, 1, 1, 3], Func::Relu),
