@@ -2,11 +2,12 @@
 //!
 //! It counts in bytes, so one copy serves every element type and instruction set.
 
-use std::{ops::Range, slice};
+use std::ops::Range;
 
 use super::{
     Addend, Axes, Epilogue, GROUP, LINE, Product, TILE_ROWS, Target,
     dots::{Dots, HANDFUL},
+    epilogue::activate,
     list::List,
     pack::pack_block,
     plain,
@@ -416,12 +417,17 @@ impl Job<'_> {
 
     #[inline]
     fn activate(&self, block: &Block, scratch: &mut [u8]) {
-        let Some(activation) = self.epilogue.activation.filter(|_| block.complete) else { return };
-        let (rows, width) = (block.rows.len(), block.columns.len() * self.plan.size);
-        let (rows, width) = if width == block.out.step { (1, rows * width) } else { (rows, width) };
-        for row in 0..rows {
+        if let Some(activation) = self.epilogue.activation.filter(|_| block.complete) {
             // SAFETY: the bytes are this block's, and nothing else refers to them.
-            activation(unsafe { slice::from_raw_parts_mut(block.out.at(row, 0), width) }, scratch);
+            unsafe {
+                activate(
+                    activation,
+                    block.out,
+                    block.rows.len(),
+                    block.columns.len() * self.plan.size,
+                    scratch,
+                )
+            };
         }
     }
 }

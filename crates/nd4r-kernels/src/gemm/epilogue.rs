@@ -1,8 +1,10 @@
 //! What is done to a result before it leaves the cache.
 
+use std::{mem::MaybeUninit, slice};
+
 use fearless_simd::{Simd, prelude::*};
 
-use super::Real;
+use super::{Real, tile::Rows};
 
 /// Changes finished elements in place. Its second argument is scratch space.
 pub type Activation<'a> = &'a (dyn Fn(&mut [u8], &mut [u8]) + Sync);
@@ -49,6 +51,44 @@ impl Epilogue<'_> {
         }
         if let Some(bounds) = self.clamp {
             clamp::<S, T>(simd, sums, bounds);
+        }
+    }
+}
+
+/// Applies `activation` to the first `width` bytes of some rows.
+///
+/// # Safety
+/// Those bytes must be the caller's alone.
+pub(super) unsafe fn activate(
+    activation: Activation<'_>,
+    out: Rows,
+    rows: usize,
+    width: usize,
+    scratch: &mut [u8],
+) {
+    const BUFFER: usize = 8 << 10;
+    #[repr(align(64))]
+    struct Buffer(MaybeUninit<[u8; BUFFER]>);
+
+    let (rows, width) = if width == out.step { (1, rows * width) } else { (rows, width) };
+    // A call costs as much as a few hundred elements do, so short rows are gathered.
+    if rows == 1 || width > BUFFER / 4 {
+        // SAFETY: the caller's promise.
+        return (0..rows).for_each(|row| {
+            activation(unsafe { slice::from_raw_parts_mut(out.at(row, 0), width) }, scratch)
+        });
+    }
+    let mut buffer = Buffer(MaybeUninit::uninit());
+    let gathered = Rows { start: buffer.0.as_mut_ptr().cast(), step: width };
+    for first in (0..rows).step_by(BUFFER / width) {
+        let count = (rows - first).min(BUFFER / width);
+        // SAFETY: the caller's promise. The rows fit the buffer, and only what they fill is read.
+        unsafe {
+            (0..count)
+                .for_each(|row| gathered.at(row, 0).copy_from_nonoverlapping(out.at(first + row, 0), width));
+            activation(slice::from_raw_parts_mut(gathered.start, count * width), scratch);
+            (0..count)
+                .for_each(|row| gathered.at(row, 0).copy_to_nonoverlapping(out.at(first + row, 0), width));
         }
     }
 }
