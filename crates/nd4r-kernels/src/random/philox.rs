@@ -14,34 +14,25 @@ pub struct Draw {
 /// Fills `blocks` with Philox's output for consecutive values of the counter's lower half. Each `u64`, here
 /// and in the [`Draw`], holds two of Philox's words, the earlier in its low bits.
 pub fn philox(isa: Isa, draw: Draw, first: u64, blocks: &mut [[u64; 2]]) {
-    let counter = |index: usize| first.wrapping_add(index as u64);
-    let (front, back) = blocks.split_at_mut(blocks.len() / 2);
-    let half = front.len();
     dispatch!(isa, _ => {
-        for (index, (early, late)) in front.iter_mut().zip(&mut *back).enumerate() {
-            [*early, *late] = rounds(draw, [counter(index), counter(half + index)]);
+        for (index, slot) in blocks.iter_mut().enumerate() {
+            *slot = block(draw, first.wrapping_add(index as u64));
         }
     });
-    if let Some(odd) = back.get_mut(half) {
-        [*odd] = rounds(draw, [counter(2 * half)]);
-    }
 }
 
-/// Each round waits for the one before, so blocks are computed side by side. Words sit in 64-bit lanes with
-/// junk above them, which is what vector units multiply fastest.
+/// Words sit in 64-bit lanes with junk above them, which is what vector units multiply fastest.
 #[inline(always)]
-fn rounds<const N: usize>(draw: Draw, counters: [u64; N]) -> [[u64; 2]; N] {
+fn block(draw: Draw, counter: u64) -> [u64; 2] {
     const LOW: u64 = u32::MAX as u64;
     let mut key = [draw.seed, draw.seed >> 32];
-    let mut blocks = counters.map(|counter| [counter, counter >> 32, draw.number, draw.number >> 32]);
+    let mut words = [counter, counter >> 32, draw.number, draw.number >> 32];
     for _ in 0..10 {
-        for words in &mut blocks {
-            let (first, second) = ((words[0] & LOW) * 0xd251_1f53, (words[2] & LOW) * 0xcd9e_8d57);
-            *words = [(second >> 32) ^ words[1] ^ key[0], second, (first >> 32) ^ words[3] ^ key[1], first];
-        }
+        let (first, second) = ((words[0] & LOW) * 0xd251_1f53, (words[2] & LOW) * 0xcd9e_8d57);
+        words = [(second >> 32) ^ words[1] ^ key[0], second, (first >> 32) ^ words[3] ^ key[1], first];
         key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
     }
-    blocks.map(|words| [words[0] & LOW | words[1] << 32, words[2] & LOW | words[3] << 32])
+    [words[0] & LOW | words[1] << 32, words[2] & LOW | words[3] << 32]
 }
 
 const BATCH: usize = 128;
