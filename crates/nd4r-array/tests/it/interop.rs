@@ -70,7 +70,7 @@ fn empty_arrays_and_rank_zero_cross_over() {
     let empty = ArrayViewMut::try_from(cube.slice_mut(s![.., 0..0, ..;2])).unwrap();
     assert_eq!(empty.into_ndarray::<i32>().unwrap().shape(), [2, 0, 2]);
     assert_eq!(Array::try_from(cube.slice_move(s![..;-1, 0..0, ..])).unwrap().shape(), [2, 0, 4]);
-    assert_eq!(Array::from(true).as_ndarray::<bool>().unwrap()[[]], true);
+    assert!(Array::from(true).as_ndarray::<bool>().unwrap()[[]]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod linalg;
 mod movement;
 mod numeric;
 mod products;
+mod remainders;
 mod selection;
 mod stages;
 mod vision;
