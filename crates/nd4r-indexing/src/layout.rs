@@ -236,7 +236,11 @@ impl Layout {
     }
 
     /// The layout with the fewest axes, but at least one, that visits the same positions in the same order.
+    #[inline]
     pub fn coalesced(&self) -> Self {
+        if self.rank() == 1 && self.shape[0] > 1 {
+            return self.clone();
+        }
         let mut merged = Self { offset: self.offset, ..Self::scalar() };
         for (size, stride) in self.axes().filter(|&(size, _)| size != 1) {
             match (merged.shape.last_mut(), merged.strides.last_mut()) {

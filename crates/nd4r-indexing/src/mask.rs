@@ -1,6 +1,12 @@
 //! Masks: one byte for each element in row-major order, which picks it unless zero.
 
-use crate::Layout;
+use crate::{
+    Layout,
+    copy::{by_width, copy_item},
+};
+
+/// The flags that are tested together.
+const GROUP: usize = 32;
 
 /// The number of elements that `mask` picks.
 #[inline]
@@ -23,7 +29,6 @@ pub fn count(mask: &[u8]) -> usize {
 /// # Ok::<(), nd4r_indexing::Error>(())
 /// ```
 pub fn positions(mut mask: &[u8], layout: &Layout, first: usize, visit: &mut dyn FnMut(&[isize])) {
-    const GROUP: usize = 32;
     let (mut block, mut found, step) = ([0; 256], 0, layout.step());
     for (start, len) in layout.runs(first..first + mask.len()) {
         let mut position = start as isize;
@@ -43,4 +48,41 @@ pub fn positions(mut mask: &[u8], layout: &Layout, first: usize, visit: &mut dyn
         }
     }
     visit(&block[..found]);
+}
+
+/// Overwrites the picked elements of a contiguous `target`, each of `size` bytes, with `values`: one for each
+/// of them, or one for all.
+///
+/// ```
+/// let mut letters = *b"abcd";
+/// nd4r_indexing::mask::assign(&[0, 1, 0, 1], 1, b"XY", &mut letters);
+/// assert_eq!(&letters, b"aXcY");
+/// ```
+pub fn assign(mask: &[u8], size: usize, values: &[u8], target: &mut [u8]) {
+    by_width!(size, assign_items(mask, size, values, target));
+}
+
+fn assign_items<const N: usize, const EXACT: bool>(
+    mask: &[u8],
+    size: usize,
+    mut values: &[u8],
+    target: &mut [u8],
+) {
+    let (size, same) = (if EXACT { N } else { size }, values.len() == size);
+    for (flags, slots) in mask.chunks(GROUP).zip(target.chunks_mut(GROUP * size)) {
+        if flags == [0; GROUP] {
+            continue;
+        } else if flags == [1; GROUP] && same {
+            let value = &values[..size];
+            slots.chunks_exact_mut(size).for_each(|slot| copy_item::<N, EXACT>(size, value, slot));
+        } else if flags == [1; GROUP] {
+            slots.copy_from_slice(values.split_off(..GROUP * size).expect("each pick has a value"));
+        } else {
+            let mut picked = flags.iter().rev().fold(0u32, |bits, &flag| bits << 1 | u32::from(flag != 0));
+            while picked != 0 {
+                copy_item::<N, EXACT>(size, values, &mut slots[picked.trailing_zeros() as usize * size..]);
+                (picked, values) = (picked & (picked - 1), &values[if same { 0 } else { size }..]);
+            }
+        }
+    }
 }

@@ -160,21 +160,29 @@ impl Picks {
             })?;
         }
         for &Key { array, ref layout, axis, size, stride } in &self.keys {
-            let add = |(entry, &index): (&mut isize, &i64)| {
-                *entry =
-                    entry.wrapping_add((resolve_index(index, axis, size)? as isize).wrapping_mul(stride));
-                Ok(())
-            };
             let array = arrays[array];
-            each_run(layout, first, table, |start, step, entries| match step {
-                1 => entries.iter_mut().zip(&array[start..]).try_for_each(add),
-                _ => entries
-                    .iter_mut()
-                    .zip((0..).map(|i| &array[start.wrapping_add_signed(i * step)]))
-                    .try_for_each(add),
+            each_run(layout, first, table, |start, step, entries| {
+                let mut indices =
+                    (0..entries.len() as isize).map(|i| array[start.wrapping_add_signed(i * step)]);
+                let in_range = match (step, stride) {
+                    (1, 1) => add_offsets(entries, array[start..].iter().copied(), size, 1),
+                    (1, _) => add_offsets(entries, array[start..].iter().copied(), size, stride),
+                    _ => add_offsets(entries, indices.clone(), size, stride),
+                };
+                if in_range {
+                    Ok(())
+                } else {
+                    indices.try_for_each(|index| resolve_index(index, axis, size).map(drop))
+                }
             })?;
         }
         Ok(())
+    }
+
+    /// If the result is nothing but one block for each entry, the number of elements in a block. Any part of
+    /// the table is then a table of its own, for its part of the result.
+    pub fn lone_block(&self) -> Option<usize> {
+        (self.outer.len() == 1 && self.masks.is_empty()).then(|| self.inner.len())
     }
 
     /// Completes the whole table with the masks, which must pick as many elements as they were said to.
@@ -205,10 +213,10 @@ impl Picks {
             let width = len * size;
             let runs =
                 target.split_off_mut(..offsets.len() * width).expect("the walk covers the target exactly");
-            let starts = starts(base, offsets, size);
             if len == 1 || step == 1 {
-                return by_width!(width, read_items(width, source, starts, runs));
+                return by_width!(width, read_items(width, source, (base, offsets, size), runs));
             }
+            let starts = starts(base, offsets, size);
             let line = Axis { len, from: step * size as isize, to: size };
             starts
                 .zip(runs.chunks_exact_mut(width))
@@ -225,10 +233,10 @@ impl Picks {
                 let width = len * size;
                 let runs =
                     block.split_off(..offsets.len() * width).expect("the walk covers the block exactly");
-                let starts = starts(base, offsets, size);
                 if len == 1 || step == 1 {
-                    return by_width!(width, write_items(width, runs, starts, target));
+                    return by_width!(width, write_items(width, runs, (base, offsets, size), target));
                 }
+                let starts = starts(base, offsets, size);
                 let (to, last) = (step.unsigned_abs() * size, if step < 0 { len - 1 } else { 0 });
                 let line = Axis { len, from: if step < 0 { -(size as isize) } else { size as isize }, to };
                 for (start, run) in starts.zip(runs.chunks_exact(width)) {
@@ -270,15 +278,27 @@ impl Picks {
         let (block, flat, step) = (self.inner.len(), self.inner.rank() == 1, self.outer.step());
         let row = block * table.len();
         let (mut skipped, mut left) = (elements.start % row, elements.len());
+        // A short table is repeated for several rows, so that a visit has enough to do.
+        let together = if flat && row <= 16 && left >= 1024 { GROUP / table.len() } else { 0 };
+        let repeated = (together > 0).then(|| repeat(table, step));
         for (start, count) in self.outer.runs(elements.start / row..elements.end.div_ceil(row)) {
-            for base in (0..count as isize).map(|i| start.wrapping_add_signed(i * step)) {
-                let taken = left.min(row - skipped);
+            let mut done = 0;
+            while done < count {
+                let (base, mut taken) =
+                    (start.wrapping_add_signed(done as isize * step), left.min(row - skipped));
+                let rows =
+                    if taken == row && together > 0 { together.min(count - done).min(left / row) } else { 1 };
                 if flat && taken == row {
-                    visit(base, table, block);
+                    visit(
+                        base,
+                        repeated.as_ref().map_or(table, |repeated| &repeated[..rows * table.len()]),
+                        block,
+                    );
+                    taken *= rows;
                 } else {
                     self.walk_part(base, table, skipped..skipped + taken, &mut visit);
                 }
-                (skipped, left) = (0, left - taken);
+                (skipped, left, done) = (0, left - taken, done + rows);
             }
         }
     }
@@ -307,6 +327,20 @@ impl Picks {
     }
 }
 
+/// The entries in a repeated table.
+const GROUP: usize = 128;
+
+fn repeat(table: &[isize], step: isize) -> [isize; GROUP] {
+    let mut repeated = [0; GROUP];
+    for (row, entries) in (0isize..).zip(repeated.chunks_mut(table.len())) {
+        entries
+            .iter_mut()
+            .zip(table)
+            .for_each(|(entry, offset)| *entry = offset.wrapping_add(row.wrapping_mul(step)));
+    }
+    repeated
+}
+
 fn check_axis(data: &Layout, axis: usize) -> Result<()> {
     let rank = data.rank();
     if axis < rank { Ok(()) } else { Err(Error::AxisOutOfRange { axis: axis as isize, rank }) }
@@ -325,6 +359,23 @@ fn each_run(
     })
 }
 
+/// Says whether every index was in range. That is gathered in a sign bit, so the loop has no branch.
+#[inline(always)]
+fn add_offsets(
+    entries: &mut [isize],
+    indices: impl Iterator<Item = i64>,
+    size: usize,
+    stride: isize,
+) -> bool {
+    let (size, mut signs) = (size as i64, 0);
+    for (entry, index) in entries.iter_mut().zip(indices) {
+        let position = index.wrapping_add(size & (index >> 63));
+        signs |= position | size.wrapping_sub(1).wrapping_sub(position);
+        *entry = entry.wrapping_add((position as isize).wrapping_mul(stride));
+    }
+    signs >= 0
+}
+
 fn relative(layout: Layout) -> Layout {
     Layout { offset: 0, ..layout.coalesced() }
 }
@@ -338,26 +389,41 @@ fn starts(base: usize, offsets: &[isize], size: usize) -> impl Iterator<Item = u
     offsets.iter().map(move |&offset| base.wrapping_add_signed(offset).wrapping_mul(size))
 }
 
-#[inline(always)]
 fn read_items<const N: usize, const EXACT: bool>(
     width: usize,
     source: &[u8],
-    starts: impl Iterator<Item = usize>,
+    (base, offsets, size): (usize, &[isize], usize),
     target: &mut [u8],
 ) {
-    for (slot, start) in target.chunks_exact_mut(if EXACT { N } else { width }).zip(starts) {
+    // Told that an item is one element, the compiler drops a multiplication and a bounds check.
+    if EXACT && size == N {
+        let (items, slots) = (source.as_chunks::<N>().0, target.as_chunks_mut::<N>().0);
+        return slots
+            .iter_mut()
+            .zip(offsets)
+            .for_each(|(slot, &offset)| *slot = items[base.wrapping_add_signed(offset)]);
+    }
+    for (slot, start) in
+        target.chunks_exact_mut(if EXACT { N } else { width }).zip(starts(base, offsets, size))
+    {
         copy_item::<N, EXACT>(width, &source[start..], slot);
     }
 }
 
-#[inline(always)]
 fn write_items<const N: usize, const EXACT: bool>(
     width: usize,
     source: &[u8],
-    starts: impl Iterator<Item = usize>,
+    (base, offsets, size): (usize, &[isize], usize),
     target: &mut [u8],
 ) {
-    for (item, start) in source.chunks_exact(if EXACT { N } else { width }).zip(starts) {
+    if EXACT && size == N {
+        let (items, slots) = (source.as_chunks::<N>().0, target.as_chunks_mut::<N>().0);
+        return items
+            .iter()
+            .zip(offsets)
+            .for_each(|(item, &offset)| slots[base.wrapping_add_signed(offset)] = *item);
+    }
+    for (item, start) in source.chunks_exact(if EXACT { N } else { width }).zip(starts(base, offsets, size)) {
         copy_item::<N, EXACT>(width, item, &mut target[start..]);
     }
 }

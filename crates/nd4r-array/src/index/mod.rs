@@ -137,17 +137,25 @@ impl<I: Int, const N: usize> Coordinates for [I; N] {
     }
 }
 
-#[cfg(feature = "ops")]
 fn pick(data: &ArrayView<'_>, index: &Index<IndexArray<'_>>) -> Result<Array> {
-    crate::math::pick(crate::math::Arg::View(data), index)
-}
-
-#[cfg(not(feature = "ops"))]
-fn pick(data: &ArrayView<'_>, index: &Index<IndexArray<'_>>) -> Result<Array> {
+    // The op resolves large indices on all threads. It does not look at them if the result is empty.
+    #[cfg(feature = "ops")]
+    if index.arrays().fold(1usize, |len, array| len.saturating_mul(array.len())) > 2048 {
+        let picked = crate::math::pick(crate::math::Arg::View(data), index)?;
+        if !picked.is_empty() {
+            return Ok(picked);
+        }
+    }
     let (picks, table) = resolve(index, &data.layout)?;
-    let layout = Layout::contiguous(picks.shape())?;
-    let mut picked = Buffer::recycled(layout.len() * data.dtype.size())?;
-    picks.read(data.dtype.size(), data.bytes(), bytemuck::cast_slice(&table), 0, &mut picked);
+    let (layout, size) = (Layout::contiguous(picks.shape())?, data.dtype.size());
+    let (table, mut picked) = (bytemuck::cast_slice(&table), Buffer::recycled(layout.len() * size)?);
+    #[cfg(feature = "ops")]
+    {
+        let cpu = nd4r_ops::Context::shared().cpu_for_bytes(2 * picked.len());
+        nd4r_ops::select::gather(cpu, size, data.bytes(), &picks, table, &mut picked);
+    }
+    #[cfg(not(feature = "ops"))]
+    picks.read(size, data.bytes(), table, 0, &mut picked);
     Ok(Array::from_buffer(picked, data.dtype, layout))
 }
 

@@ -20,6 +20,15 @@ pub enum IndexArray<'a, T = Array> {
 }
 
 impl IndexArray<'_> {
+    #[cfg(feature = "ops")]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Literal(literal) => literal.shape().iter().product(),
+            Self::View(view) => view.len(),
+            Self::Tensor(array) => array.len(),
+        }
+    }
+
     pub(super) fn view(&self) -> Result<ArrayView<'_>> {
         match self {
             Self::Literal(literal) => ArrayView::of_literal(literal),

@@ -1,7 +1,7 @@
 //! Writing through an index.
 
-use nd4r_indexing::{Index, IntoIndex, Layout};
-use nd4r_types::Scalar;
+use nd4r_indexing::{Index, IntoIndex, Layout, NDIndex, mask};
+use nd4r_types::{DType, Scalar};
 
 use super::{Coordinates, IndexArray, Source, resolve};
 use crate::{Array, ArrayView, ArrayViewMut, Error, Result};
@@ -103,11 +103,29 @@ impl ArrayViewMut<'_> {
         if index.arrays().next().is_none() {
             return ArrayViewMut::from_bytes(self.bytes, dtype, index.view(&self.layout)?)?.assign(&value);
         }
-        let (picks, table) = resolve(index, &self.layout)?;
         let value = if value.dtype == dtype { value } else { value.to_dtype(dtype)?.0 };
+        if let [NDIndex::Array(array)] = &index[..]
+            && self.try_masked(array, &value)?
+        {
+            return Ok(());
+        }
+        let (picks, table) = resolve(index, &self.layout)?;
         let spread = value.layout.assigned_to(picks.shape())?;
         picks.write(dtype.size(), value.bytes(), &spread, bytemuck::cast_slice(&table), self.bytes);
         Ok(())
+    }
+
+    /// A mask that is laid out as the elements are needs no table. Says whether it was one.
+    fn try_masked(&mut self, array: &IndexArray<'_>, value: &ArrayView<'_>) -> Result<bool> {
+        let flags = array.view()?;
+        let alike =
+            flags.dtype == DType::Bool && flags.layout.matches(&self.layout) && self.layout.is_dense();
+        let in_order = || self.layout.is_contiguous() && value.layout.is_contiguous();
+        let fits = alike && (value.len() == 1 || in_order() && value.shape() == [mask::count(flags.bytes())]);
+        if fits {
+            mask::assign(flags.bytes(), self.dtype.size(), value.bytes(), self.bytes);
+        }
+        Ok(fits)
     }
 
     /// Overwrites the element at `indices`, which may count from the end. An integer must fit the type.

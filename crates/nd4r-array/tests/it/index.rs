@@ -102,3 +102,22 @@ fn writes_reach_the_parent_and_not_its_clones() {
     assert_eq!((a.at::<f64>([0, 2]), a.at::<i32>([1, 1])), (Ok(7.0), Ok(9)));
     assert_eq!((a, before), (Array::from([[0, 8, 7], [3, 9, 5]]), counting(&[2, 3])));
 }
+
+#[test]
+fn whole_masks_assign_in_row_major_order() {
+    let (mut a, mask) = (counting(&[2, 2]), Array::from([[false, true], [true, true]]));
+    a.set(&mask, &Array::from([7, 8, 9])).unwrap();
+    let mut columns = a.view_mut().unwrap().into_permuted(&[1, 0]).unwrap();
+    columns.set(&Array::from([[true, false], [false, false]]).t(), 5).unwrap();
+    assert_eq!(a, Array::from([[5, 7], [8, 9]]));
+    a.view_mut().unwrap().into_permuted(&[1, 0]).unwrap().set(&mask.t(), &Array::from([1, 2, 3])).unwrap();
+    assert_eq!(a, Array::from([[5, 2], [1, 3]]));
+    assert!(a.set(&mask, &Array::from([1, 2])).is_err());
+}
+
+#[test]
+fn indices_are_checked_even_if_nothing_is_picked() {
+    for len in [1, 5000] {
+        assert!(counting(&[2, 0]).get(&Array::from(vec![2; len])).is_err());
+    }
+}

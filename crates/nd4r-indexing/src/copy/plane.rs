@@ -14,7 +14,7 @@ macro_rules! by_width {
             9..16 => $function::<8, false>($($argument),*),
             17..=32 => $function::<16, false>($($argument),*),
             33..=64 => $function::<32, false>($($argument),*),
-            _ => $function::<{ usize::MAX }, false>($($argument),*),
+            _ => $function::<65, false>($($argument),*),
         }
     };
 }
@@ -26,7 +26,7 @@ pub(crate) use by_width;
 pub(crate) fn copy_item<const N: usize, const EXACT: bool>(width: usize, source: &[u8], target: &mut [u8]) {
     let width = if EXACT { N } else { width };
     let (source, target) = (&source[..width], &mut target[..width]);
-    if EXACT || N == usize::MAX {
+    if EXACT || N > 64 {
         target.copy_from_slice(source);
     } else {
         target[..N].copy_from_slice(&source[..N]);
@@ -135,11 +135,14 @@ fn copy_line<const N: usize, const EXACT: bool>(
         }
         let items = source[from + N - line.len * N..from + N].rchunks_exact(N);
         return items.zip(slots).for_each(|(item, slot)| copy(item, slot));
-    } else if line.len >= 16 && gap >= width && line.to >= width {
+    } else if line.len >= 16 && (gap >= width || gap == 0) && line.to >= width {
         // Chunks need no bounds check for each item. The last item has no whole chunk.
         done = line.len - 1;
         let slots = target[..done * line.to].chunks_exact_mut(line.to);
-        if line.from > 0 {
+        if gap == 0 {
+            let item = &source[from..][..width];
+            slots.for_each(|slot| copy(item, slot));
+        } else if line.from > 0 {
             source[from..][..done * gap]
                 .chunks_exact(gap)
                 .zip(slots)

@@ -137,3 +137,35 @@ fn kinds_are_never_confused() {
     assert!(last.indices(0, 4).unwrap().eq([3]) && all.indices(0, 2).unwrap().eq([0, 1]));
     assert!(NDIndex::<()>::interval(0, 4, 0).indices(0, 4).is_err());
 }
+
+#[test]
+fn few_columns_of_many_rows_from_any_element() {
+    let (layout, data) = (
+        Layout::new(&[3, 700, 5], &[4000, 5, 1], 0).unwrap(),
+        Vec::from_iter((0..12_000).map(|at| (at % 251) as u8)),
+    );
+    let picks = Picks::along(&layout, 2, &Layout::contiguous(&[3]).unwrap()).unwrap();
+    let expected: Vec<u8> =
+        coordinates(&[3, 700, 3]).iter().map(|i| data[4000 * i[0] + 5 * i[1] + [4, 0, 1][i[2]]]).collect();
+    for range in [0..6300, 1..6298, 2099..4000] {
+        let mut read = vec![0; range.len()];
+        picks.read(1, &data, &[4, 0, 1], range.start, &mut read);
+        assert_eq!(read, expected[range]);
+    }
+}
+
+#[test]
+fn a_mask_assigns_one_value_or_one_each() {
+    let flags: Vec<u8> = (0..203).map(|at| u8::from(if at < 128 { at >= 50 } else { at % 3 == 0 })).collect();
+    let values: Vec<[u8; 2]> =
+        (1..=nd4r_indexing::mask::count(&flags) as u8).map(|number| [number; 2]).collect();
+    for values in [&values[..], &values[..1]] {
+        let (mut target, mut next) = (vec![[0; 2]; flags.len()], values.iter().cycle());
+        nd4r_indexing::mask::assign(&flags, 2, values.as_flattened(), target.as_flattened_mut());
+        assert!(target.into_iter().eq(flags.iter().map(|&flag| if flag == 0 {
+            [0; 2]
+        } else {
+            *next.next().unwrap()
+        })));
+    }
+}

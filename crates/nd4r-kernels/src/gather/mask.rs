@@ -7,7 +7,7 @@ use crate::{Chunks, Cpu, split::Stretches};
 /// The flags that one task reads.
 const TASK: usize = 8 << 10;
 
-/// A [mask](mask) whose picks have been counted.
+/// A [`mask`] whose picks have been counted.
 #[derive(Clone, Copy, Debug)]
 pub struct Mask<'a> {
     cpu: &'a Cpu,

@@ -1,7 +1,10 @@
 //! Copies and masks against loops over positions.
 
-use nd4r_indexing::{Interval, Layout, copy::Plan};
-use nd4r_kernels::{Cpu, Isa, copy, gather::Mask};
+use nd4r_indexing::{Interval, Layout, Picks, copy::Plan};
+use nd4r_kernels::{
+    Cpu, Isa, copy,
+    gather::{self, Mask},
+};
 
 fn cpus() -> Vec<Cpu> {
     let serial = Isa::available().into_iter().map(|isa| Cpu::serial().with_isa(isa));
@@ -76,4 +79,17 @@ fn masks_of_every_density_compress_and_list() {
         assert!(listed.iter().map(|&at| at as usize).eq(picked.iter().copied()));
         assert!(kept.iter().eq(picked.iter().flat_map(|at| &source[2 * at..][..2])));
     }
+}
+
+#[test]
+fn gathers_too_large_for_the_caches() {
+    let (row, count) = (5003, 2600);
+    let (source, indices) = (noise(7 * row), Vec::from_iter((0..count as i64).map(|at| at * at % 7)));
+    let picks =
+        Picks::along(&Layout::contiguous(&[7, row]).unwrap(), 0, &Layout::contiguous(&[count]).unwrap())
+            .unwrap();
+    let (cpu, mut table, mut target) = (Cpu::new(3).unwrap(), vec![0; count], vec![0; count * row]);
+    gather::resolve(&cpu, &picks, &[&indices], &mut table).unwrap();
+    gather::gather(&cpu, 1, &source, &picks, &table, &mut target);
+    assert!(target.chunks(row).eq(indices.iter().map(|&at| &source[at as usize * row..][..row])));
 }

@@ -1,6 +1,6 @@
 //! Outputs that look at the input through a window which may reach beyond its edges.
 
-use nd4r_indexing::{Dims, Interval, Layout, Shape, copy::Plan, element_count, resolve_axis};
+use nd4r_indexing::{Dims, Interval, Layout, MAX_RANK, Shape, copy::Plan, element_count, resolve_axis};
 use nd4r_kernels::copy;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
@@ -200,47 +200,71 @@ impl Window {
         constant: &[u8],
         (target, to): (&mut [u8], &Layout),
     ) -> Result<()> {
-        let Some(axis) =
-            (axis..to.rank()).find(|&axis| self.before[axis] != 0 || from.shape()[axis] != to.shape()[axis])
-        else {
+        let differs = |&axis: &usize| self.before[axis] != 0 || from.shape()[axis] != to.shape()[axis];
+        let Some(axis) = (axis..self.before.len()).find(differs) else {
             copy::run(&self.cpu, &Plan::new(self.size, from, to), source, target);
             return Ok(());
         };
-        let (mut done, mut shape) = (0, Shape::from_slice(from.shape()));
-        while done < to.shape()[axis] {
-            let (start, step, len) = self.stretch(done as i64 - self.before[axis], from.shape()[axis] as i64);
-            shape[axis] = (len as usize).min(to.shape()[axis] - done);
-            let part = to.clone().narrow(axis, done..done + shape[axis])?;
-            if let Some(start) = start {
-                let read =
-                    from.clone().slice(axis, Interval { start: Some(start), end: None, step: step | 1 })?;
-                let read =
-                    read.narrow(axis, 0..if step == 0 { 1 } else { shape[axis] })?.broadcast_to(&shape)?;
-                self.fill(axis + 1, (source, &read), constant, (target, &part))?;
-            } else {
+        let (size, total, mut shape) =
+            (from.shape()[axis], to.shape()[axis], Shape::from_slice(from.shape()));
+        // Where a pattern repeats many times, each of its boxes is copied to all of the periods at once.
+        let period = self.period(size).filter(|period| total / period >= 4 && to.rank() < MAX_RANK);
+        let mut done = 0;
+        while done < total {
+            let period = period.filter(|&period| done < period);
+            let (start, step, len) = self.stretch(done as i64 - self.before[axis], size);
+            shape[axis] = (len as usize).min(period.unwrap_or(total) - done);
+            let mut part = to.clone().narrow(axis, done..done + shape[axis])?;
+            done += shape[axis];
+            let Some(start) = start else {
                 let repeated = Layout::scalar().broadcast_to(part.shape())?;
                 copy::run(&self.cpu, &Plan::new(self.size, &repeated, &part), constant, target);
+                continue;
+            };
+            let read =
+                from.clone().slice(axis, Interval { start: Some(start), end: None, step: step | 1 })?;
+            let mut read =
+                read.narrow(axis, 0..if step == 0 { 1 } else { shape[axis] })?.broadcast_to(&shape)?;
+            if let Some(period) = period {
+                read = with_last_axis(&read, total / period, 0)?;
+                part = with_last_axis(&part, total / period, period as isize * to.strides()[axis])?;
+                done = if done == period { total / period * period } else { done };
             }
-            done += shape[axis];
+            self.fill(axis + 1, (source, &read), constant, (target, &part))?;
         }
         Ok(())
     }
 
+    /// After how many positions the view of an axis of `size` repeats itself.
+    fn period(&self, size: usize) -> Option<usize> {
+        match self.mode {
+            PadMode::Reflect if size > 1 => Some(2 * size - 2),
+            PadMode::Symmetric if size > 1 => Some(2 * size),
+            PadMode::Wrap if size > 1 => Some(size),
+            _ => None,
+        }
+    }
+
     /// What is seen from position `at` of an axis of `size` on: the first index, or `None` for the constant;
     /// the step, which is 1, 0 or -1; and for how long that holds.
-    fn stretch(&self, at: i64, size: i64) -> (Option<i64>, i64, i64) {
-        let outside = if at < 0 { -at } else { i64::MAX };
-        let period = match self.mode {
-            _ if (0..size).contains(&at) => size,
-            PadMode::Constant => return (None, 0, outside),
-            mode if mode == PadMode::Edge || size == 1 => return (Some(at.clamp(0, size - 1)), 0, outside),
-            PadMode::Reflect => 2 * size - 2,
-            PadMode::Symmetric => 2 * size,
-            _ => size,
+    fn stretch(&self, at: i64, size: usize) -> (Option<i64>, i64, i64) {
+        let (period, size) = (self.period(size), size as i64);
+        let Some(period) = period.map(|period| period as i64) else {
+            let edge = (self.mode != PadMode::Constant).then(|| at.clamp(0, size - 1));
+            return match at {
+                ..0 => (edge, 0, -at),
+                _ if at < size => (Some(at), 1, size - at),
+                _ => (edge, 0, i64::MAX),
+            };
         };
         match at.rem_euclid(period) {
             phase if phase < size => (Some(phase), 1, size - phase),
             phase => (Some(period - phase - i64::from(self.mode == PadMode::Symmetric)), -1, period - phase),
         }
     }
+}
+
+fn with_last_axis(layout: &Layout, size: usize, stride: isize) -> Result<Layout> {
+    let (shape, strides): (Shape, Dims<isize>) = layout.axes().chain([(size, stride)]).unzip();
+    Ok(Layout::new(&shape, &strides, layout.offset())?)
 }

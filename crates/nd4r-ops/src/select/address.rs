@@ -9,9 +9,8 @@ use smallvec::SmallVec;
 use crate::{Context, Cpu, Fact, Need, Result, Staging, View, elements_mut, ensure};
 
 /// How an op's last inputs, its *index arrays*, address elements of its first. An index may count from the
-/// end, and one out of range is an error.
+/// end, and one out of range is an error, unless the output is empty and so nothing runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "an op is made once, and a box would slow small eager calls")]
 pub enum Address {
     /// One array whose axes replace this axis, as in NumPy's `take`.
     Axis(isize),

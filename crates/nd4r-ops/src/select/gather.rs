@@ -3,16 +3,17 @@
 use std::cmp::Ordering;
 
 use nd4r_indexing::{Dims, Index, Picks, Shape, element_count, resolve_axis};
-use nd4r_kernels::gather::gather;
+use nd4r_kernels::gather::{gather, gather_directly, prefers_no_table};
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{
     Address, Indexer,
     address::{Table, mask_counts, stage_arrays},
     masks::masked_step,
 };
-use crate::{Binding, Context, Fact, Inferred, Need, Op, PerOutput, Result, Step};
+use crate::{Binding, Context, Fact, Inferred, Need, Op, PerOutput, Result, Step, View};
 
 /// NumPy's `take` and ONNX's `Gather`: the axes of the indices, input 1, replace one axis of the data.
 /// The output's axes nest as the data's do. An index may count from the end, and one out of range is an error.
@@ -108,10 +109,15 @@ impl Op for Pick {
 
 fn read_step(picks: Picks, dtype: DType, shapes: &[Shape], context: &Context) -> Result<Step> {
     let table = Table::new(picks, dtype, context);
-    let scratch = if shapes[0].contains(&0) { 0 } else { table.bytes() };
+    let direct = prefers_no_table(&table.picks, dtype.size());
+    let scratch = if direct || shapes[0].contains(&0) { 0 } else { table.bytes() };
     let step = Step::new(shapes, move |call| {
-        let entries = table.fill(&call.inputs[1..], call.scratch)?;
-        gather(&table.cpu, dtype.size(), call.inputs[0].bytes, &table.picks, entries, call.outputs[0]);
+        let (Table { picks, cpu }, source, target) = (&table, call.inputs[0].bytes, &mut *call.outputs[0]);
+        if direct {
+            let arrays: SmallVec<[_; 4]> = call.inputs[1..].iter().map(View::data).collect();
+            return Ok(gather_directly(cpu, dtype.size(), source, picks, &arrays, target)?);
+        }
+        gather(cpu, dtype.size(), source, picks, table.fill(&call.inputs[1..], call.scratch)?, target);
         Ok(())
     });
     Ok(step?.with_scratch(scratch))

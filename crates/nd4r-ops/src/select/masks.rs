@@ -98,7 +98,7 @@ pub(super) fn masked_step(
         let picks = index.picks(&layout, &[Key::Mask { shape: &shape, count: mask.count() }])?;
         let output = late.allocate(0, picks.shape())?;
         if direct {
-            mask.compress(size, inputs[0].bytes, output);
+            mask.compress(size, &inputs[0].bytes[layout.span().start * size..], output);
         } else {
             let table = elements_mut(&mut table[..mask.count() * size_of::<isize>()]);
             picks.masked().for_each(|covered| mask.positions(covered, table));

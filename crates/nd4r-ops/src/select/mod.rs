@@ -9,7 +9,7 @@ mod segment;
 pub use address::{Address, Indexer};
 pub use gather::{Gather, Pick};
 pub use masks::{Compress, NonZero};
-pub use nd4r_kernels::gather::Combine;
+pub use nd4r_kernels::gather::{Combine, gather};
 pub use scatter::Scatter;
 pub use segment::{Fold, Segment};
 

@@ -31,10 +31,10 @@ pub fn vstack<'a, M: Math + 'a>(parts: impl IntoIterator<Item = &'a M>) -> Resul
     concat(&each(parts, |part| part.at_least(2))?, 0)
 }
 
-/// Joins vectors end to end, and other tensors along their second axis. The first one's shape must be known.
+/// Joins vectors end to end, and other tensors along their second axis.
 pub fn hstack<'a, M: Math + 'a>(parts: impl IntoIterator<Item = &'a M>) -> Result<M::Tensor> {
     let parts = each(parts, |part| part.at_least(1))?;
-    let rank = parts.first().map_or(Ok(0), |first| first.dims().map(|shape| shape.len()))?;
+    let rank = parts.first().map_or(Ok(0), Tensor::ndim)?;
     concat(&parts, (rank > 1).into())
 }
 

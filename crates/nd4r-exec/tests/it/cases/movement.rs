@@ -136,3 +136,16 @@ fn triangles_and_diagonals() {
     check!([v] => Ok((v.diag(-1)?, v.tril(0)?, v.diag(1)?.diag(1)?)), (Array::from([[0, 0, 0], [1, 0, 0], [0, 2, 0]]), Array::from([[1, 0], [1, 2]]), v.clone()));
     check!([x] => x.trace(2, 1, 2), Array::from([9, 33]).to_dtype(DType::I64).unwrap());
 }
+
+#[test]
+fn pads_of_many_periods() {
+    let x = counting(&[3, 3]);
+    for (mode, period) in [
+        (PadMode::Wrap, &[0, 1, 2][..]),
+        (PadMode::Reflect, &[0, 1, 2, 1]),
+        (PadMode::Symmetric, &[0, 1, 2, 2, 1, 0]),
+    ] {
+        let seen = |at: usize| period[(at + 11) % period.len()];
+        check!([x] => x.pad(13, mode), tabulate(&[29, 29], |i| 3 * seen(i[0]) + seen(i[1])));
+    }
+}

@@ -103,3 +103,16 @@ fn segments_may_be_unsorted_or_empty() {
     check!([lopsided] => lopsided.segment_sum(Array::from([0; 3]), 1), Array::from([16_777_218f32]));
     refuse!([x, at] => x.segment_sum(at, 2), "index 2 is out of range for axis 0 of size 2");
 }
+
+#[test]
+fn many_indices_of_short_rows() {
+    let (x, picks) = (counting(&[7, 2]), (0..9001).map(|at| at * at % 7 - 7).collect::<Array>());
+    check!([x, picks] => x.take(picks, 0), tabulate(&[9001, 2], |i| i[0] * i[0] % 7 * 2 + i[1]));
+    refuse!([x, picks] => x.take(picks, 1), "index -7 is out of range for axis 1 of size 2");
+}
+
+#[test]
+fn a_short_condition_counts_from_the_first_slice() {
+    let (x, first) = (counting(&[3]), Array::from([true]));
+    check!([x, first] => x.compress(first, 0), Array::from([0]));
+}
