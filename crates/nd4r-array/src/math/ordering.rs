@@ -74,13 +74,7 @@ pub trait Sorting: Math + Sized {
         let (op, dtype) =
             (SearchSorted { right: side == Side::Right }, self.arg().dtype().promote(values.arg().dtype()));
         let sorted = self.cast(dtype)?;
-        match values.arg() {
-            Arg::Number(value) | Arg::Typed(value, _) => {
-                Tensor::apply(op, &[sorted.arg(), Arg::Typed(value, dtype)])
-            }
-            Arg::Tensor(values) => Tensor::apply(op, &[sorted.arg(), values.cast(dtype)?.arg()]),
-            Arg::View(values) => Tensor::apply(op, &[sorted.arg(), values.cast(dtype)?.arg()]),
-        }
+        Tensor::apply(op, &[sorted.arg(), sorted.lift(values.arg())?.cast(dtype)?.arg()])
     }
 
     /// How often each number from zero up occurs in this vector, in at least `min_length` bins.

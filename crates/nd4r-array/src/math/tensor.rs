@@ -34,6 +34,14 @@ pub trait Tensor: Math<Tensor = Self> + Clone {
     /// Applies an op, with no promotion. For graph values, at least one input must be such a value.
     fn apply_all(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<PerOutput<Self>>;
 
+    /// Takes the array that `compute` gives, if any, as the result of a small call. Graph values never do.
+    #[doc(hidden)]
+    #[inline]
+    fn at_once(compute: impl FnOnce() -> Option<Result<Array>>) -> Option<Result<Self>> {
+        let _ = compute;
+        None
+    }
+
     /// Applies an op that has one output.
     #[inline]
     fn apply(op: impl Op, inputs: &[Arg<'_, Self>]) -> Result<Self> {
@@ -140,6 +148,11 @@ impl Tensor for Array {
     #[inline]
     fn dims(&self) -> Result<Shape> {
         Ok(Shape::from_slice(self.shape()))
+    }
+
+    #[inline]
+    fn at_once(compute: impl FnOnce() -> Option<Result<Array>>) -> Option<Result<Self>> {
+        compute()
     }
 
     fn lift(&self, arg: Arg<'_, Self>) -> Result<Self> {

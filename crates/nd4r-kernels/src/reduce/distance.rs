@@ -66,6 +66,9 @@ fn distances_of<T: Real>(
     });
 }
 
+/// The vectors in a block.
+const STEPS: usize = 64;
+
 struct Pair<'a, S, T> {
     simd: S,
     data: [&'a [T]; 2],
@@ -121,25 +124,30 @@ impl<S: Simd, T: Real> Pair<'_, S, T> {
     ) -> [f64; N] {
         let &Self { simd, data: [left, right], starts, len } = self;
         let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::ZERO));
-        let (mut totals, mut at) = ([0.0; N], 0);
-        while at < len {
-            let (mut parts, end) = ([zero; N], len.min(at + 64 * lanes));
-            while at < end {
-                let (mut a, mut b) = (load(simd, left, starts[0] + at), load(simd, right, starts[1] + at));
-                if end - at < lanes {
-                    let inside =
-                        <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (len % lanes)) - 1);
-                    (a, b) = (inside.select(a, zero), inside.select(b, zero));
+        let (mut totals, mut parts, whole) = ([0.0; N], [zero; N], len - len % lanes);
+        if whole < len {
+            let inside = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (len % lanes)) - 1);
+            let (a, b) = (load(simd, left, starts[0] + whole), load(simd, right, starts[1] + whole));
+            parts = terms(inside.select(a, zero), inside.select(b, zero));
+        }
+        let mut at = 0;
+        loop {
+            let (a, b) =
+                (&left[starts[0] + at..starts[0] + whole], &right[starts[1] + at..starts[1] + whole]);
+            for step in 0..((whole - at) / lanes).min(STEPS) {
+                let (a, b) = (&a[step * lanes..][..lanes], &b[step * lanes..][..lanes]);
+                let terms = terms(SimdBase::from_slice(simd, a), SimdBase::from_slice(simd, b));
+                for sum in 0..N {
+                    parts[sum] += terms[sum];
                 }
-                for (part, term) in parts.iter_mut().zip(terms(a, b)) {
-                    *part += term;
-                }
-                at += lanes;
             }
-            for (total, part) in totals.iter_mut().zip(parts) {
-                *total += part.reduce_sum().wide();
+            for sum in 0..N {
+                totals[sum] += parts[sum].reduce_sum().wide();
+            }
+            (parts, at) = ([zero; N], at + STEPS * lanes);
+            if at >= whole {
+                return totals;
             }
         }
-        totals
     }
 }

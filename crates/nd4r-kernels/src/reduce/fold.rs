@@ -58,6 +58,9 @@ impl Fold {
         Self { tile: vector_tile::<T, M, J>, merge: merge::<T, J> }
     }
 
+    /// Sums unsigned bytes into 64 bits, without widening them in memory first.
+    pub(super) const BYTE_SUM: Self = Self { tile: byte_sum_tile, merge: merge::<i64, Add> };
+
     /// For complex numbers. The term is [`Flip`].
     pub(super) fn scalar<T: Number, J: Join>() -> Self {
         Self { tile: scalar_tile::<T, J>, merge: merge::<T, J> }
@@ -72,10 +75,37 @@ fn merge<T: Number, J: Join>(totals: &mut [u8], later: &[u8]) {
 
 fn scalar_tile<T: Number, J: Join>(_: Isa, tile: &Tile<'_>, masks: &[u8], totals: &mut [u8]) {
     let (data, masks) = (tile.data::<T>(), cast_slice::<_, T>(masks));
-    for (output, total) in cast_slice_mut::<_, T>(totals)[..tile.outputs].iter_mut().enumerate() {
-        let terms = (0..tile.elements.len()).map(|at| data[tile.position(output, at)].flip(masks[output]));
-        *total = terms.reduce(J::scalars).unwrap_or(J::identity());
+    let (totals, len) = (&mut cast_slice_mut::<_, T>(totals)[..tile.outputs], tile.elements.len());
+    if tile.in_rows {
+        for (output, total) in totals.iter_mut().enumerate() {
+            let terms = data[tile.line(output)..][..len].iter().map(|x| x.flip(masks[0]));
+            *total = terms.reduce(J::scalars).unwrap_or(J::identity());
+        }
+        return;
     }
+    totals.iter_mut().zip(&data[tile.start..]).for_each(|(total, x)| *total = x.flip(masks[0]));
+    for line in (1..len).map(|line| &data[tile.line(line)..]) {
+        totals.iter_mut().zip(line).for_each(|(total, x)| *total = J::scalars(*total, x.flip(masks[0])));
+    }
+}
+
+fn byte_sum_tile(isa: Isa, tile: &Tile<'_>, _: &[u8], totals: &mut [u8]) {
+    let (totals, len) = (&mut cast_slice_mut::<_, u64>(totals)[..tile.outputs], tile.elements.len());
+    totals.fill(0);
+    dispatch!(isa, _ => if tile.in_rows {
+        for (output, total) in totals.iter_mut().enumerate() {
+            // This many bytes cannot overflow 16 bits.
+            for bytes in tile.data[tile.line(output)..][..len].chunks(256) {
+                *total += u64::from(bytes.iter().map(|&byte| u16::from(byte)).sum::<u16>());
+            }
+        }
+    } else {
+        for line in 0..len {
+            for (total, &byte) in totals.iter_mut().zip(&tile.data[tile.line(line)..]) {
+                *total += u64::from(byte);
+            }
+        }
+    });
 }
 
 fn vector_tile<T: Lane, M: Term<T>, J: Join>(
@@ -250,7 +280,8 @@ joins! {
     /// The maximum, or NaN if there is one.
     Max(LOWEST, a, b) {
         scalars: if b.beats(a) { b } else { a },
-        vectors: (a.simd_ne(a) | b.simd_ne(b)).select(SimdBase::splat(a.token(), T::MISSING), a.max(b)),
+        // A lane of ones is NaN.
+        vectors: Bytes::from_bytes(a.max(b).to_bytes() | (a.simd_ne(a) | b.simd_ne(b)).to_vector().to_bytes()),
         lanes: if a.simd_ne(a).any_true() { T::MISSING } else { a.reduce_max() },
     }
     /// The maximum of what is not NaN.

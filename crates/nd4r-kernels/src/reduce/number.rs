@@ -1,6 +1,6 @@
 //! The arithmetic that reductions and scans are built from, on one element and on a vector of them.
 
-use fearless_simd::{Simd, SimdBase, SimdElement};
+use fearless_simd::{Simd, SimdBase, SimdElement, SimdMask};
 use nd4r_types::{Complex32, Complex64, Stored};
 
 use crate::elementwise::math;
@@ -23,13 +23,18 @@ pub(super) trait Number: Stored {
     /// Whether this replaces `best` as the maximum so far. The first NaN replaces everything for good.
     #[inline(always)]
     fn beats(self, best: Self) -> bool {
-        !best.is_nan() & (self.is_nan() | self.exceeds(best))
+        (self.exceeds(best) || self.is_nan()) && !best.is_nan()
     }
 }
 
 /// A number that fills the lanes of a vector.
 pub(super) trait Lane: Number + SimdElement {
-    type Vector<S: Simd>: SimdBase<S, Element = Self, ByteVector = S::u8s>;
+    type Vector<S: Simd>: SimdBase<
+            S,
+            Element = Self,
+            ByteVector = S::u8s,
+            Mask: SimdMask<S, Ints: SimdBase<S, ByteVector = S::u8s>>,
+        >;
 }
 
 /// A floating-point lane.

@@ -138,9 +138,14 @@ impl Reducer {
     pub fn new(cpu: &Cpu, kind: ReduceKind, input: (DType, &Layout), axes: u64, result: DType) -> Self {
         let computed = kind.computed_in(result).expect("the reduction is defined for the type");
         let mask = kind.picks_largest().map_or(0, |largest| Flip::mask(computed, largest));
-        let demands = demands(input.0, computed, computed.size(), Visit::Pairwise);
+        let (fold, demands) = match (kind, input.0, computed) {
+            (ReduceKind::Sum, DType::Bool | DType::U8, DType::I64 | DType::U64) => {
+                (Fold::BYTE_SUM, demands(DType::U8, DType::U8, computed.size(), Visit::Pairwise))
+            }
+            _ => (first_fold(kind, computed), demands(input.0, computed, computed.size(), Visit::Pairwise)),
+        };
         let walk = Walk::new(input.1, axes, demands, cpu.threads());
-        let (fold, scratch) = (first_fold(kind, computed), walk.scratch(cpu));
+        let scratch = walk.scratch(cpu);
         Self { cpu: cpu.clone(), walk, fold, mask, kind: Some(kind), computed, result, scratch }
     }
 

@@ -92,7 +92,7 @@ impl Walk {
         };
         let block = match (in_rows, &source) {
             // Complex numbers are folded in a single chain.
-            (true, _) if demands.folded.is_complex() => 64,
+            (true, _) if demands.folded.is_complex() && demands.visit == Visit::Pairwise => 128,
             (true, Source::Direct { .. }) if demands.visit == Visit::Pairwise => 8192,
             (true, _) => 2048,
             (false, _) if outputs <= 32 => 128,
@@ -249,15 +249,28 @@ impl Job<'_> {
         if self.walk.demands.visit != Visit::Pairwise {
             for first in elements.clone().step_by(block) {
                 self.leaf(first..elements.end.min(first + block), first > elements.start, totals, scratch);
+                if self.is_settled(totals) {
+                    break;
+                }
             }
             return;
         }
         // Blocks are powers of two, so this is a whole number of them.
         let middle = elements.start + elements.len().next_power_of_two() / 2;
         self.tree(elements.start..middle, totals, scratch);
+        if self.is_settled(totals) {
+            return;
+        }
         let later = carve(&mut scratch, self.walk.line());
         self.tree(middle..elements.end, later, scratch);
         self.merge(totals, later);
+    }
+
+    /// Whether a single boolean has met the value that it looks for, so that later elements cannot matter.
+    fn is_settled(&self, totals: &[u8]) -> bool {
+        let flipped = |flag: u8| (self.parameters[0] ^ flag) as i8;
+        let sought = flipped(0).max(flipped(1));
+        self.walk.demands.folded == DType::Bool && self.outputs.len() == 1 && totals[0] as i8 == sought
     }
 
     fn merge(&self, totals: &mut [u8], later: &[u8]) {

@@ -1,5 +1,7 @@
 //! Places values among sorted bounds, and counts them there.
 
+use std::hint::select_unpredictable;
+
 use bytemuck::{Pod, cast_slice};
 use nd4r_types::DType;
 
@@ -24,7 +26,9 @@ pub fn search_sorted(cpu: &Cpu, dtype: DType, sorted: &[u8], values: &[u8], righ
     });
 }
 
-/// Bisects for several values in step, so that their cache misses overlap.
+/// The values that are placed together, so that their cache misses and their latencies overlap.
+const GROUP: usize = 16;
+
 fn search<T: Pod, K: Ord + Copy>(
     sorted: &[u8],
     values: &[u8],
@@ -32,47 +36,65 @@ fn search<T: Pod, K: Ord + Copy>(
     places: &mut [i64],
     key: impl Fn(T) -> K,
 ) {
-    const GROUP: usize = 16;
-    let sorted = cast_slice::<_, T>(sorted);
     for (places, values) in places.chunks_mut(GROUP).zip(cast_slice::<_, T>(values).chunks(GROUP)) {
-        let keys: [K; GROUP] = std::array::from_fn(|at| key(values[at.min(values.len() - 1)]));
-        places.fill(0);
-        // Each place is known to lie at most this far after where it stands.
-        let mut doubt = sorted.len();
-        while doubt > 0 {
-            let step = doubt.div_ceil(2);
-            for (place, &value) in places.iter_mut().zip(&keys) {
-                let probe = key(sorted[*place as usize + step - 1]);
-                let passes = if right { probe <= value } else { probe < value };
-                *place += std::hint::select_unpredictable(passes, step as i64, 0);
+        let precedes = |probe, value| if right { key(probe) <= value } else { key(probe) < value };
+        let found = bisect(cast_slice(sorted), padded(values).map(&key), precedes);
+        places.iter_mut().zip(found).for_each(|(place, found)| *place = found as i64);
+    }
+}
+
+#[inline(always)]
+fn padded<T: Copy>(values: &[T]) -> [T; GROUP] {
+    values.try_into().unwrap_or_else(|_| std::array::from_fn(|at| values[at.min(values.len() - 1)]))
+}
+
+/// How many of the sorted elements precede each value.
+#[inline(always)]
+fn bisect<T: Copy, V: Copy>(
+    sorted: &[T],
+    values: [V; GROUP],
+    precedes: impl Fn(T, V) -> bool,
+) -> [usize; GROUP] {
+    // Each place is known to lie at most `doubt` after where it stands.
+    let (mut places, mut doubt) = ([0; GROUP], sorted.len());
+    while doubt > 0 {
+        let step = doubt.div_ceil(2);
+        for (place, &value) in places.iter_mut().zip(&values) {
+            *place += select_unpredictable(precedes(sorted[*place + step - 1], value), step, 0);
+        }
+        doubt -= step;
+    }
+    places
+}
+
+/// Adds one, or its weight, to the bin of each value, if `place` gives it one. The bins are `i64`, or `f64` where
+/// there are weights.
+#[inline(always)]
+fn tally<T: Copy>(
+    values: &[T],
+    weights: Option<&[f64]>,
+    bins: &mut [u8],
+    place: impl Fn([T; GROUP]) -> [usize; GROUP],
+) {
+    if bins.is_empty() {
+        return;
+    }
+    let bins = bytemuck::cast_slice_mut::<_, u64>(bins);
+    bins.fill(0);
+    for (first, group) in (0..).step_by(GROUP).zip(values.chunks(GROUP)) {
+        for (at, &place) in place(padded(group))[..group.len()].iter().enumerate() {
+            match (bins.get_mut(place), weights) {
+                (Some(sum), Some(weights)) => *sum = (f64::from_bits(*sum) + weights[first + at]).to_bits(),
+                (Some(count), None) => *count += 1,
+                (None, _) => {}
             }
-            doubt -= step;
         }
     }
 }
 
-/// Adds one, or its weight, to the bin of each value. The bins are `i64`, or `f64` where there are weights.
-fn tally(bins_of_values: impl Iterator<Item = Option<usize>>, weights: Option<&[f64]>, bins: &mut [u8]) {
-    if bins.is_empty() {
-        return;
-    }
-    bins.fill(0);
-    let found = bins_of_values.enumerate().filter_map(|(at, bin)| Some((at, bin?)));
-    if let Some(weights) = weights {
-        let sums = bytemuck::cast_slice_mut::<_, f64>(bins);
-        found.for_each(|(at, bin)| sums[bin] += weights[at]);
-    } else {
-        let counts = bytemuck::cast_slice_mut::<_, i64>(bins);
-        found.for_each(|(_, bin)| counts[bin] += 1);
-    }
-}
-
 /// Counts how often each index occurs, into bins of `i64`, or sums its weights into bins of `f64`.
-///
-/// # Panics
-/// If an index has no bin.
 pub fn bin_count(indices: &[i64], weights: Option<&[f64]>, bins: &mut [u8]) {
-    tally(indices.iter().map(|&index| Some(index as usize)), weights, bins);
+    tally(indices, weights, bins, |group| group.map(|index| index as usize));
 }
 
 /// Like [`bin_count`], for the bins between ascending `edges`. Each holds its lower edge, and the last its upper
@@ -80,13 +102,19 @@ pub fn bin_count(indices: &[i64], weights: Option<&[f64]>, bins: &mut [u8]) {
 pub fn histogram(values: &[f64], edges: &[f64], weights: Option<&[f64]>, bins: &mut [u8]) {
     let [low, ref inner @ .., high] = *edges else { return };
     let scale = (edges.len() - 1) as f64 / (high - low);
-    let bin_of = |value: f64| {
-        // The guess is nearly always right where the edges are even.
-        let guess = (((value - low) * scale) as u32 as usize).min(inner.len());
-        if (edges[guess] <= value) & (value < edges[guess + 1]) {
-            return Some(guess);
+    tally(values, weights, bins, |group| {
+        // The guesses are nearly always right where the edges are even.
+        let (mut places, mut right) = ([0; GROUP], true);
+        for (place, &value) in places.iter_mut().zip(&group) {
+            *place = (((value - low) * scale) as u32 as usize).min(inner.len());
+            right &= (edges[*place] <= value) & (value < edges[*place + 1]);
         }
-        (low <= value && value <= high).then(|| inner.partition_point(|&edge| edge <= value))
-    };
-    tally(values.iter().copied().map(bin_of), weights, bins);
+        if !right {
+            places = bisect(inner, group, |edge, value| edge <= value);
+            for (place, &value) in places.iter_mut().zip(&group) {
+                *place = if (low..=high).contains(&value) { *place } else { usize::MAX };
+            }
+        }
+        places
+    });
 }

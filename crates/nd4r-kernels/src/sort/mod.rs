@@ -5,6 +5,7 @@
 
 mod bins;
 mod keys;
+mod network;
 mod radix;
 mod sorter;
 mod unique;

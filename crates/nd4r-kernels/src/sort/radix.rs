@@ -4,18 +4,20 @@
 //! many leading bits as are likely to tell its keys apart, least significant first, and the few ties that
 //! remain are then sorted in turn. So wide keys cost little more than narrow ones.
 
-use std::{marker::PhantomData, mem, slice};
+use std::{marker::PhantomData, mem, ops::Add, slice};
 
 use super::keys::Item;
 use crate::{Chunks, Cpu, Isa, Split, simd::dispatch};
 
 /// Up to this many items, comparing them is faster than counting.
-const FEW: usize = 96;
+const FEW: usize = 192;
 /// The most bytes that are sorted without being split first. Twice as many should fit a core's cache.
 pub(super) const CACHED: usize = 256 << 10;
 /// The most bits in a digit.
 const DIGIT: u32 = 11;
 const BUCKETS: usize = 1 << DIGIT;
+/// The items that go through each stage of a pass together.
+const GROUP: usize = 4;
 /// The most threads that share a split.
 const PARTS: usize = 8;
 
@@ -55,6 +57,33 @@ impl Digit {
     fn of(self, item: impl Item) -> usize {
         ((item.key() - self.lowest) >> self.shift) as usize & self.mask & (BUCKETS - 1)
     }
+
+    /// Calls `write` with each item and what `count` makes of its digit, in order.
+    ///
+    /// Each stage is done for a group of items before the next begins. A load that follows a store may have to
+    /// wait for that store's address, and item by item those waits would form one long chain.
+    #[inline(always)]
+    fn visit<T: Item>(
+        self,
+        items: &[T],
+        mut count: impl FnMut(usize) -> usize,
+        mut write: impl FnMut(usize, T),
+    ) {
+        let (groups, rest) = items.as_chunks::<GROUP>();
+        for &group in groups {
+            let mut places = [0; GROUP];
+            for at in 0..GROUP {
+                places[at] = self.of(group[at]);
+            }
+            for place in &mut places {
+                *place = count(*place);
+            }
+            for at in 0..GROUP {
+                write(places[at], group[at]);
+            }
+        }
+        rest.iter().for_each(|&item| write(count(self.of(item)), item));
+    }
 }
 
 /// The lowest and the highest key.
@@ -75,7 +104,7 @@ fn bit_width(value: u64) -> u32 {
 fn sort_cached<T: Item>(cpu: &Cpu, items: &mut [T], spare: &mut [T], into_spare: bool, counts: &mut Counts) {
     let [lowest, highest] = range(cpu.isa(), items);
     let (width, log_len) = (bit_width(highest - lowest), items.len().ilog2());
-    let longest = log_len.saturating_sub(2).clamp(8, DIGIT);
+    let longest = log_len.saturating_sub(1).clamp(8, DIGIT);
     // The margin allows for the exponents of floats, which take many bits to say little.
     let passes = width.min(log_len + 10).div_ceil(longest);
     let bits = width.div_ceil(passes.max(1)).min(longest);
@@ -107,18 +136,18 @@ fn sort_cached<T: Item>(cpu: &Cpu, items: &mut [T], spare: &mut [T], into_spare:
 #[inline(never)]
 fn distribute<T: Item>(source: &[T], target: &mut [T], digit: Digit, counts: &mut Counts) {
     counts[..=digit.mask].fill(0);
-    for &item in source {
-        counts[digit.of(item)] += 1;
-    }
+    digit.visit(source, |digit| bump(&mut counts[digit]) as usize, |_, _| ());
     let mut start = 0;
     for count in &mut counts[..=digit.mask] {
         start += mem::replace(count, start);
     }
-    for &item in source {
-        let next = &mut counts[digit.of(item)];
-        let at = mem::replace(next, *next + 1);
-        target[at as usize] = item;
-    }
+    digit.visit(source, |digit| bump(&mut counts[digit]) as usize, |place, item| target[place] = item);
+}
+
+/// Adds one, and returns the old value.
+#[inline(always)]
+fn bump<N: Copy + Add<Output = N> + From<bool>>(count: &mut N) -> N {
+    mem::replace(count, *count + true.into())
 }
 
 fn sort_large<T: Item>(cpu: &Cpu, items: &mut [T], spare: &mut [T], into_spare: bool, counts: &mut Counts) {
@@ -173,7 +202,7 @@ fn split<T: Item>(cpu: &Cpu, source: &[T], target: &mut [T], bounds: &mut [usize
 }
 
 fn count<T: Item>(items: &[T], digit: Digit, counts: &mut [usize; BUCKETS]) {
-    items.iter().for_each(|&item| counts[digit.of(item)] += 1);
+    digit.visit(items, |digit| bump(&mut counts[digit]), |_, _| ());
 }
 
 /// A mutable slice, cut at some positions.
@@ -198,11 +227,12 @@ impl<'a, T: Item> Buckets<'a, T> {
     /// Those positions must be in the slice, and nothing else may use them meanwhile.
     unsafe fn scatter(&self, items: &[T], digit: Digit, next: &mut [usize; BUCKETS]) {
         let start = self.start;
-        for &item in items {
-            let next = &mut next[digit.of(item)];
-            // SAFETY: the caller vouches for the position.
-            unsafe { start.add(mem::replace(next, *next + 1)).write(item) };
-        }
+        // SAFETY: the caller vouches for the positions.
+        digit.visit(
+            items,
+            |digit| bump(&mut next[digit]),
+            |place, item| unsafe { start.add(place).write(item) },
+        );
     }
 }
 

@@ -6,6 +6,7 @@ use nd4r_types::DType;
 use super::{
     carve,
     keys::{Coding, Indexed, Indexed64, Item, Word},
+    network::{self, LANES},
     radix::{self, CACHED, Counts},
     room,
 };
@@ -36,6 +37,8 @@ pub struct Sorter {
     dtype: DType,
     len: usize,
     order: Order,
+    /// The rows that are sorted together.
+    batch: usize,
 }
 
 impl Sorter {
@@ -45,14 +48,14 @@ impl Sorter {
         let (all, one) = (cpu.clone(), cpu.one_thread());
         let few_and_long = len * dtype.size() > CACHED / 2 && rows < 4 * cpu.threads();
         let (across, within) = if rows == 1 || few_and_long { (one, all) } else { (all, one) };
-        Self { across, within, dtype, len, order }
+        let batch = if rows >= LANES && network::suits(len, dtype.size()) { LANES } else { 1 };
+        Self { across, within, dtype, len, order, batch }
     }
 
     /// The bytes of scratch space that [`run`](Self::run) takes.
     pub fn scratch(&self) -> usize {
         let items = match (self.dtype.size(), self.is_plain()) {
-            (4, true) => room::<u32>(self.len),
-            (8, true) => room::<u64>(self.len),
+            (size, true) => room::<u8>(self.len * self.batch * size),
             (4, false) => 2 * room::<u64>(self.len),
             (8, false) => 2 * room::<u128>(self.len),
             _ => 3 * room::<u128>(self.len),
@@ -70,7 +73,8 @@ impl Sorter {
         if input.is_empty() || self.order.keep == 0 {
             return;
         }
-        let (rows, keep, size) = (TASK.div_ceil(self.len), self.order.keep, self.dtype.size());
+        let (rows, keep, size) =
+            (TASK.div_ceil(self.len).next_multiple_of(self.batch), self.order.keep, self.dtype.size());
         let parts = (Chunks::new(values, rows * keep * size), Chunks::new(indices, rows * keep));
         self.across.for_each_with(parts, scratch, |task, (values, indices), mut scratch| {
             let input = input.chunks(rows * self.len * size).nth(task).expect("outputs have as many rows");
@@ -91,12 +95,20 @@ impl Sorter {
 
     fn plain<W: Word>(&self, input: &[u8], values: &mut [u8], counts: &mut Counts, mut scratch: &mut [u8]) {
         let (cpu, coding, values) = (&self.within, self.coding(), cast_slice_mut::<_, W>(values));
-        let spare = carve(&mut scratch, self.len);
+        let spare = carve(&mut scratch, self.len * self.batch);
         cpu.for_each(Chunks::new(values, TASK), |task, keys| {
             let input = &cast_slice::<_, W>(input)[task * TASK..];
             dispatch!(cpu.isa(), _ => keys.iter_mut().zip(input).for_each(|(key, x)| *key = x.encode(coding)));
         });
-        values.chunks_exact_mut(self.len).for_each(|row| radix::sort(cpu, row, spare, false, counts));
+        for rows in values.chunks_mut(self.len * self.batch) {
+            if rows.len() > self.len * LANES / 2 {
+                network::sort(cpu.isa(), rows, spare.as_chunks_mut().0);
+            } else {
+                for row in rows.chunks_exact_mut(self.len) {
+                    radix::sort(cpu, row, &mut spare[..self.len], false, counts);
+                }
+            }
+        }
         cpu.for_each(Chunks::new(values, TASK), |_, keys| {
             dispatch!(cpu.isa(), _ => keys.iter_mut().for_each(|key| *key = key.decode(coding)));
         });

@@ -82,7 +82,7 @@ fn short_rows_sort_stably() {
     for (turn, isa) in Isa::available().into_iter().enumerate() {
         let cpu = Cpu::shared().clone().with_isa(isa);
         for (dtype, style) in CARRIERS.into_iter().flat_map(|dtype| [0, 1, 2].map(|style| (dtype, style))) {
-            for shape in [[2, 1], [9, 13], [3, 131], [2, 1500]] {
+            for shape in [[17, 1], [27, 13], [2, 231], [1, 2500]] {
                 check(&cpu, dtype, shape, style, (turn + style) % 2 == 1);
             }
         }

@@ -56,11 +56,12 @@ impl Op for Unique {
             shape[axis] = groups.firsts.len();
             let values = call.late.allocate(0, &shape)?;
             if !values.is_empty() {
-                let (mut targets, bytes) =
-                    (values.chunks_exact_mut(inner * result.size()), inner * dtype.size());
+                let (mut values, bytes) = (values, inner * dtype.size());
                 for piece in 0..outer {
-                    for (&first, target) in groups.firsts.iter().zip(&mut targets) {
-                        convert(&groups.records[(first as usize * outer + piece) * bytes..][..bytes], target);
+                    for run in groups.firsts.chunk_by(|a, b| outer == 1 && a + 1 == *b) {
+                        let target = values.split_off_mut(..run.len() * inner * result.size());
+                        let source = &groups.records[(run[0] as usize * outer + piece) * bytes..];
+                        convert(&source[..run.len() * bytes], target.expect("each group has its place"));
                     }
                 }
             }

@@ -13,7 +13,7 @@ pub use cumulative::Cumulative;
 pub use distance::Distance;
 pub use guard::Guard;
 pub use layer_norm::LayerNorm;
-pub use nd4r_kernels::reduce::{Metric, ReduceKind, ScanKind};
+pub use nd4r_kernels::reduce::{Metric, ReduceKind, Reducer, ScanKind};
 pub(crate) use reduce::reduced_shape;
 pub use reduce::{ArgReduce, Axes, Reduce};
 pub use softmax::Softmax;

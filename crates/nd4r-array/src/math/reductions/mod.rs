@@ -5,9 +5,12 @@ mod over;
 mod statistics;
 
 pub use nan::NanReductions;
+use nd4r_memory::Buffer;
 use nd4r_ops::{
-    Op,
-    reduction::{ArgReduce, Cumulative, Guard, LayerNorm, Reduce, ReduceKind, ScanKind, Softmax},
+    Context, Cpu, Op,
+    reduction::{
+        ArgReduce, Axes, Cumulative, Guard, LayerNorm, Reduce, ReduceKind, Reducer, ScanKind, Softmax,
+    },
 };
 use nd4r_types::{DType, Kind};
 use over::Chosen;
@@ -15,7 +18,7 @@ pub use over::{Keep, Over, OverOne};
 pub use statistics::{Metric, Statistics};
 
 use super::{Arg, Elementwise, Math, Movement, Operand, Tensor};
-use crate::Result;
+use crate::{Array, Layout, Result};
 
 /// Reductions over [any axes](Over), with NumPy's result types.
 ///
@@ -206,13 +209,48 @@ fn reduce<T: Tensor>(
 ) -> Result<T> {
     let refuse_empty =
         matches!(kind, ReduceKind::Max | ReduceKind::Min | ReduceKind::NanMax | ReduceKind::NanMin);
-    let (axes, keep_dims, dtype) = (over.axes(), over.keeps_dims(), Some(result(x.dtype())));
-    T::apply(Reduce { kind, axes, keep_dims, dtype, refuse_empty }, &[x])
+    let (axes, keep_dims, dtype) = (over.axes(), over.keeps_dims(), result(x.dtype()));
+    if axes == Axes::All
+        && !keep_dims
+        && kind.computed_in(dtype).is_some()
+        && let Some(result) = small(x, dtype, |cpu, input| Reducer::new(cpu, kind, input, !0, dtype))
+    {
+        return result;
+    }
+    T::apply(Reduce { kind, axes, keep_dims, dtype: Some(dtype), refuse_empty }, &[x])
 }
 
 #[inline]
 fn search<T: Tensor>(x: Arg<'_, T>, largest: bool, over: impl OverOne) -> Result<T> {
+    if over.axis().is_none()
+        && !over.keeps_dims()
+        && let Some(result) =
+            small(x, DType::I64, |cpu, input| Reducer::search(cpu, largest, false, input, !0))
+    {
+        return result;
+    }
     T::apply(ArgReduce { largest, axis: over.axis(), keep_dims: over.keeps_dims(), last: false }, &[x])
+}
+
+/// Reduces a small array to one number without an op, whose stages would take longer than the elements do.
+#[inline]
+fn small<T: Tensor>(
+    x: Arg<'_, T>,
+    result: DType,
+    bind: impl FnOnce(&Cpu, (DType, &Layout)) -> Reducer,
+) -> Option<Result<T>> {
+    let Arg::View(x) = x else { return None };
+    T::at_once(|| {
+        (1..=4096).contains(&x.len()).then(|| {
+            let reducer = bind(Context::shared().cpu_for(0), (x.dtype(), x.layout()));
+            let mut output = Buffer::recycled(result.size())?;
+            match reducer.scratch() {
+                0 => reducer.run(x.bytes(), &mut output, &mut []),
+                bytes => reducer.run(x.bytes(), &mut output, &mut Buffer::recycled(bytes)?),
+            }
+            Ok(Array::from_buffer(output, result, Layout::scalar()))
+        })
+    })
 }
 
 fn scan<M: Math>(x: &M, kind: ScanKind, over: impl OverOne, result: fn(DType) -> DType) -> Result<M::Tensor> {
