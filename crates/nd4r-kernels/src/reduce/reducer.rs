@@ -87,6 +87,7 @@ impl ReduceKind {
 /// The output is dense, and its axes nest in the input's [order](Layout::order).
 ///
 /// ```
+/// use bytemuck::cast_slice_mut;
 /// use nd4r_indexing::Layout;
 /// use nd4r_kernels::{Cpu, reduce::{ReduceKind, Reducer}};
 /// use nd4r_types::DType;
@@ -94,7 +95,7 @@ impl ReduceKind {
 /// let (layout, mut sums) = (Layout::contiguous(&[2, 3])?, [0i64; 2]);
 /// let reducer = Reducer::new(&Cpu::serial(), ReduceKind::Sum, (DType::U8, &layout), 0b10, DType::I64);
 /// let mut scratch = vec![0u128; reducer.scratch() / 16];
-/// reducer.run(&[1, 2, 3, 200, 200, 200], bytemuck::cast_slice_mut(&mut sums), bytemuck::cast_slice_mut(&mut scratch));
+/// reducer.run(&[1, 2, 3, 200, 200, 200], cast_slice_mut(&mut sums), cast_slice_mut(&mut scratch));
 /// assert_eq!(sums, [6, 600]);
 /// # Ok::<(), nd4r_indexing::Error>(())
 /// ```
@@ -134,7 +135,6 @@ impl Reducer {
     ///
     /// # Panics
     /// If `kind` is not [defined](ReduceKind::computed_in) for `result`.
-    #[inline]
     pub fn new(cpu: &Cpu, kind: ReduceKind, input: (DType, &Layout), axes: u64, result: DType) -> Self {
         let computed = kind.computed_in(result).expect("the reduction is defined for the type");
         let mask = kind.picks_largest().map_or(0, |largest| Flip::mask(computed, largest));
@@ -151,7 +151,6 @@ impl Reducer {
 
     /// Finds the index of the largest or smallest element, as `i64`. It counts in row-major order over the
     /// axes, which must not be empty. NaN wins, and of equals the first does, or the `last`.
-    #[inline]
     pub fn search(cpu: &Cpu, largest: bool, last: bool, input: (DType, &Layout), axes: u64) -> Self {
         let (computed, visit) = (input.0.computed_as(), if last { Visit::Backward } else { Visit::Forward });
         let demands = demands(input.0, computed, size_of::<Best>(), visit);
