@@ -14,7 +14,8 @@ use crate::Result;
 
 /// Sorting, searching, counting and quantiles.
 ///
-/// The order is NumPy's: NaN comes last, the two zeros are equal, and complex numbers compare by real part first.
+/// The order is NumPy's: NaN comes last, the two zeros are equal, and complex numbers compare by real part
+/// first.
 ///
 /// ```
 /// use nd4r_array::{Array, prelude::*};
@@ -91,7 +92,8 @@ pub trait Sorting: Math + Sized {
         Tensor::apply(BinCount { min_length, weights: true }, &[self.arg(), weights.arg()])
     }
 
-    /// The counts and the edges of equally wide bins over `range`, or from the smallest element to the largest.
+    /// The counts and the edges of equally wide bins over `range`, or from the smallest element to the
+    /// largest.
     fn histogram(&self, bins: usize, range: Option<[f64; 2]>) -> Result<(Self::Tensor, Self::Tensor)> {
         let edges = self.histogram_bin_edges(bins, range)?;
         Ok((self.histogram_between(&edges)?, edges))
@@ -128,7 +130,8 @@ pub trait Sorting: Math + Sized {
         quantile(self.arg(), Arg::Number(0.5.into()), axes, Interpolation::Midpoint, true)
     }
 
-    /// The values below which `fractions` of the elements lie. The axes of `fractions` come first in the result.
+    /// The values below which `fractions` of the elements lie. The axes of `fractions` come first in the
+    /// result.
     fn quantile(
         &self,
         fractions: impl Operand<Self::Tensor>,

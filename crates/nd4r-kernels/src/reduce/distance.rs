@@ -22,8 +22,8 @@ pub enum Metric {
     Cosine,
     /// The fraction of the elements that differ.
     Hamming,
-    /// One less the sum of the minima over that of the maxima, or zero if both vectors are. For vectors of zeros
-    /// and ones, that is the fraction of the union that is outside the intersection.
+    /// One less the sum of the minima over that of the maxima, or zero if both vectors are. For vectors of
+    /// zeros and ones, that is the fraction of the union that is outside the intersection.
     Jaccard,
 }
 
@@ -59,7 +59,8 @@ fn distances_of<T: Real>(
         for ((left, count), (right, _)) in left.zip(right) {
             let run = output.split_off_mut(..count).expect("the runs cover the chunk");
             dispatch!(cpu.isa(), simd => for (at, distance) in (0..).zip(run) {
-                let starts = [left.wrapping_add_signed(at * steps[0]), right.wrapping_add_signed(at * steps[1])];
+                let left = left.wrapping_add_signed(at * steps[0]);
+                let starts = [left, right.wrapping_add_signed(at * steps[1])];
                 *distance = T::of(Pair { simd, data, starts, len }.distance(metric));
             });
         }

@@ -1,4 +1,5 @@
-//! The inner loops of reductions. A fold turns each element into a [`Term`] and joins the terms by a [`Join`].
+//! The inner loops of reductions. A fold turns each element into a [`Term`] and joins the terms by a
+//! [`Join`].
 
 use std::ops::Range;
 
@@ -281,7 +282,10 @@ joins! {
     Max(LOWEST, a, b) {
         scalars: if b.beats(a) { b } else { a },
         // A lane of ones is NaN.
-        vectors: Bytes::from_bytes(a.max(b).to_bytes() | (a.simd_ne(a) | b.simd_ne(b)).to_vector().to_bytes()),
+        vectors: {
+            let unordered = (a.simd_ne(a) | b.simd_ne(b)).to_vector();
+            Bytes::from_bytes(a.max(b).to_bytes() | unordered.to_bytes())
+        },
         lanes: if a.simd_ne(a).any_true() { T::MISSING } else { a.reduce_max() },
     }
     /// The maximum of what is not NaN.

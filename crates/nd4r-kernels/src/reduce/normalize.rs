@@ -38,7 +38,8 @@ pub fn softmax(cpu: &Cpu, rows: Rows<'_>, log: bool) {
     }
 }
 
-/// Replaces each vector of `$data[$start..][..$len]` by `$new`, which sees it as `$x`, at `$offset` in the row.
+/// Replaces each vector of `$data[$start..][..$len]` by `$new`, which sees it as `$x`, at `$offset` in the
+/// row.
 macro_rules! update {
     ($simd:ident, $data:ident, $start:ident, $len:ident, |$x:ident, $offset:pat_param| $new:expr) => {{
         let lanes = lanes::<_, T>($simd);

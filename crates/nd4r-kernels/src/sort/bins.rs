@@ -8,8 +8,8 @@ use nd4r_types::DType;
 use super::keys::{Coding, Word};
 use crate::{Chunks, Cpu};
 
-/// Finds where each of `values` would go in `sorted`: before its equals, or to the `right` of them. Both are of
-/// one [`carrier`](super::carrier) type.
+/// Finds where each of `values` would go in `sorted`: before its equals, or to the `right` of them. Both are
+/// of one [`carrier`](super::carrier) type.
 pub fn search_sorted(cpu: &Cpu, dtype: DType, sorted: &[u8], values: &[u8], right: bool, places: &mut [i64]) {
     const TASK: usize = 1024;
     if sorted.is_empty() {
@@ -67,8 +67,8 @@ fn bisect<T: Copy, V: Copy>(
     places
 }
 
-/// Adds one, or its weight, to the bin of each value, if `place` gives it one. The bins are `i64`, or `f64` where
-/// there are weights.
+/// Adds one, or its weight, to the bin of each value, if `place` gives it one. The bins are `i64`, or `f64`
+/// where there are weights.
 #[inline(always)]
 fn tally<T: Copy>(
     values: &[T],
@@ -97,8 +97,8 @@ pub fn bin_count(indices: &[i64], weights: Option<&[f64]>, bins: &mut [u8]) {
     tally(indices, weights, bins, |group| group.map(|index| index as usize));
 }
 
-/// Like [`bin_count`], for the bins between ascending `edges`. Each holds its lower edge, and the last its upper
-/// edge too. Other values are left out.
+/// Like [`bin_count`], for the bins between ascending `edges`. Each holds its lower edge, and the last its
+/// upper edge too. Other values are left out.
 pub fn histogram(values: &[f64], edges: &[f64], weights: Option<&[f64]>, bins: &mut [u8]) {
     let [low, ref inner @ .., high] = *edges else { return };
     let scale = (edges.len() - 1) as f64 / (high - low);

@@ -8,7 +8,7 @@ pub(super) const LANES: usize = 16;
 
 /// Whether rows of `len` keys of `size` bytes are sorted faster here than by counting.
 pub(super) fn suits(len: usize, size: usize) -> bool {
-    len <= if size == 4 { 1024 } else { 256 }
+    len <= if size == 4 { 1024 } else { 32 }
 }
 
 /// Sorts up to [`LANES`] rows, which are as long as `columns`.

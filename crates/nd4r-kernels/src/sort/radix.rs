@@ -60,8 +60,8 @@ impl Digit {
 
     /// Calls `write` with each item and what `count` makes of its digit, in order.
     ///
-    /// Each stage is done for a group of items before the next begins. A load that follows a store may have to
-    /// wait for that store's address, and item by item those waits would form one long chain.
+    /// Each stage is done for a group of items before the next begins. A load that follows a store may have
+    /// to wait for that store's address, and item by item those waits would form one long chain.
     #[inline(always)]
     fn visit<T: Item>(
         self,
@@ -193,8 +193,8 @@ fn split<T: Item>(cpu: &Cpu, source: &[T], target: &mut [T], bounds: &mut [usize
         *end = start;
     }
     let target = Buckets::new(target, bounds);
-    // SAFETY: the tables hold running sums of the counts of these very parts, so they give each item a place of
-    // its own below the length of `source`, which is that of the target.
+    // SAFETY: the tables hold running sums of the counts of these very parts, so they give each item a place
+    // of its own below the length of `source`, which is that of the target.
     cpu.for_each(Chunks::new(tables, 1), |at, table| unsafe {
         target.scatter(part(at), digit, &mut table[0])
     });
@@ -245,8 +245,8 @@ impl<'a, T: Item> Split for Buckets<'a, T> {
 
     unsafe fn part(&self, number: usize) -> &'a mut [T] {
         let (start, end) = (self.bounds[number], self.bounds[number + 1]);
-        // SAFETY: the bounds ascend to the length of the slice, so buckets are disjoint and inside it, and the
-        // caller holds no other of this number.
+        // SAFETY: the bounds ascend to the length of the slice, so buckets are disjoint and inside it, and
+        // the caller holds no other of this number.
         unsafe { slice::from_raw_parts_mut(self.start.add(start), end - start) }
     }
 }

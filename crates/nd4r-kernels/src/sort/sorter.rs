@@ -98,7 +98,9 @@ impl Sorter {
         let spare = carve(&mut scratch, self.len * self.batch);
         cpu.for_each(Chunks::new(values, TASK), |task, keys| {
             let input = &cast_slice::<_, W>(input)[task * TASK..];
-            dispatch!(cpu.isa(), _ => keys.iter_mut().zip(input).for_each(|(key, x)| *key = x.encode(coding)));
+            dispatch!(cpu.isa(), _ => for (key, x) in keys.iter_mut().zip(input) {
+                *key = x.encode(coding);
+            });
         });
         for rows in values.chunks_mut(self.len * self.batch) {
             if rows.len() > self.len * LANES / 2 {
@@ -136,8 +138,8 @@ impl Sorter {
     }
 
     fn rank<W: Word>(&self, row: &[W], first: usize, items: &mut [W::Indexed]) {
-        let coding = self.coding();
-        dispatch!(self.within.isa(), _ => for (at, (item, x)) in items.iter_mut().zip(&row[first..]).enumerate() {
+        let (coding, row) = (self.coding(), &row[first..]);
+        dispatch!(self.within.isa(), _ => for (at, (item, x)) in items.iter_mut().zip(row).enumerate() {
             *item = x.rank(coding).with_index(first + at);
         });
     }
@@ -199,8 +201,8 @@ impl Sorter {
     }
 }
 
-/// Sorts `len` records of `width` keys stably, by their first key and then by the rest. The scratch space must
-/// hold two items for each.
+/// Sorts `len` records of `width` keys stably, by their first key and then by the rest. The scratch space
+/// must hold two items for each.
 pub(super) fn sort_records<'a>(
     cpu: &Cpu,
     keys: &[u64],

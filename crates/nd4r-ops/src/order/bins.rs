@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, ensure};
 
-/// The `int64` index at which each element of the second input would be inserted into the first, a sorted vector.
+/// The `int64` index at which each element of the second input would be inserted into the first, a sorted
+/// vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SearchSorted {
     /// Whether an element goes after its equals, and not before them.
@@ -147,8 +148,8 @@ fn check_weights(x: Fact<'_>, weights: Option<&Fact<'_>>) -> Result<()> {
     Ok(())
 }
 
-/// The edges of equally wide bins for a [`Histogram`] of the input, rounded as NumPy rounds them. They have the
-/// input's type, or `float64` for integers.
+/// The edges of equally wide bins for a [`Histogram`] of the input, rounded as NumPy rounds them. They have
+/// the input's type, or `float64` for integers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BinEdges {
     /// The number of bins.

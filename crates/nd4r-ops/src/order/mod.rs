@@ -1,6 +1,7 @@
 //! Ops that rest on the order of the elements.
 //!
-//! The order is NumPy's: NaN comes last, the two zeros are equal, and complex numbers compare by real part first.
+//! The order is NumPy's: NaN comes last, the two zeros are equal, and complex numbers compare by real part
+//! first.
 
 mod bins;
 mod quantile;

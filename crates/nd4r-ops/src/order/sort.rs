@@ -11,7 +11,8 @@ use crate::{
     ensure, invalid, reduction::order_with_innermost,
 };
 
-/// The elements sorted along an axis, or the `int64` indices that sort them. That axis is innermost in the output.
+/// The elements sorted along an axis, or the `int64` indices that sort them. That axis is innermost in the
+/// output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sort {
     /// The axis.

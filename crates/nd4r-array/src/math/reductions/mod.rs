@@ -117,8 +117,8 @@ pub trait Reductions: Math + Sized {
 
     /// The norm of the elements along the axes, taken as one vector, like `np.linalg.vector_norm`.
     ///
-    /// Order 0 counts the elements that are not zero, and the infinite orders give the largest and the smallest
-    /// magnitude. Order 2 over both axes of a matrix is its Frobenius norm.
+    /// Order 0 counts the elements that are not zero, and the infinite orders give the largest and the
+    /// smallest magnitude. Order 2 over both axes of a matrix is its Frobenius norm.
     fn norm(&self, order: f64, axes: impl Over) -> Result<Self::Tensor> {
         let (given, dtype) = (self.arg().dtype(), inexact(self.arg().dtype()).real());
         if (order == 1.0 || order == 2.0) && !given.is_complex() {

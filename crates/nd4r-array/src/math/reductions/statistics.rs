@@ -58,8 +58,8 @@ pub trait Statistics: Math + Sized {
         self.expand_dims(-2)?.distance(lifted(self, other.arg())?.expand_dims(-3)?, metric)
     }
 
-    /// The covariance between the rows, each a variable, in double precision. NumPy's default `ddof` is 1. One
-    /// variable gives rank 0.
+    /// The covariance between the rows, each a variable, in double precision. NumPy's default `ddof` is 1.
+    /// One variable gives rank 0.
     fn cov(&self, ddof: usize) -> Result<Self::Tensor> {
         let shape = self.arg().dims()?;
         ensure!(

@@ -1,14 +1,14 @@
 //! The table of op cases, by family.
 
-#[cfg(feature = "fft")]
 mod elementwise;
 mod fourier;
 mod generate;
-#[cfg(feature = "linalg")]
 mod linalg;
 mod movement;
 mod numeric;
+mod order;
 mod products;
+mod reduction;
 mod remainders;
 mod selection;
 mod stages;
