@@ -232,6 +232,6 @@ impl Builder {
     }
 }
 
-fn fixed<const N: usize>(values: Vec<Value>) -> [Value; N] {
+pub(crate) fn fixed<const N: usize>(values: Vec<Value>) -> [Value; N] {
     values.try_into().expect("a region gives as many values as its closure")
 }

@@ -19,11 +19,13 @@
 
 mod builder;
 mod control;
+mod dataflow;
 mod error;
 mod facts;
 mod graph;
 mod lists;
 mod operators;
+mod order;
 mod port;
 mod print;
 mod rewrite;
@@ -31,9 +33,11 @@ mod value;
 
 pub use builder::Builder;
 pub use control::{Cycle, Limits, MAX_NESTING};
+pub use dataflow::Dataflow;
 pub use error::{Error, Result};
 pub use facts::{Facts, Known, stand_in};
 pub use graph::{Graph, Kind, Loop, Node, Region, ValueId};
 pub use lists::ListOp;
+pub use order::topological_order;
 pub use port::{Datum, Dim, Port, Type, signature};
 pub use value::Value;

@@ -82,6 +82,14 @@ impl<'a> Node<'a> {
         Ok(self.int(name)?.map_or(default, to_axis))
     }
 
+    /// A number that is not negative.
+    pub(crate) fn size(&self, name: &str, default: usize) -> Result<usize> {
+        let size = |value: i64| {
+            value.try_into().map_err(|_| malformed!("attribute {name} must not be negative, but is {value}"))
+        };
+        self.int(name)?.map_or(Ok(default), size)
+    }
+
     pub(crate) fn float(&self, name: &str, default: f32) -> Result<f32> {
         Ok(self.attribute(name, AttributeKind::Float)?.map_or(default, |it| it.f))
     }

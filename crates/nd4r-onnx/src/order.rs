@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use nd4r_graph::Result;
+use nd4r_graph::{Result, topological_order};
 
 use crate::{error::malformed, proto};
 
@@ -16,40 +16,17 @@ pub(crate) fn sorted(graph: &proto::Graph) -> Result<Vec<&proto::Node>> {
             }
         }
     }
-    let sources = |number: usize| -> Vec<usize> {
-        reads(&graph.node[number]).iter().rev().filter_map(|name| producers.get(name).copied()).collect()
+    let sources = |number: usize| {
+        reads(&graph.node[number]).iter().filter_map(|name| producers.get(name).copied()).collect()
     };
-    #[derive(Clone, Copy, PartialEq)]
-    enum Mark {
-        New,
-        Open,
-        Done,
-    }
-    let (mut marks, mut order) = (vec![Mark::New; graph.node.len()], Vec::with_capacity(graph.node.len()));
-    // The root of the search stands for the whole graph. A stack of our own serves chains of any length.
-    let mut path = vec![(usize::MAX, (0..graph.node.len()).rev().collect::<Vec<_>>())];
-    while let Some((number, pending)) = path.last_mut() {
-        match pending.pop().map(|source| (source, marks[source])) {
-            Some((_, Mark::Done)) => {}
-            Some((source, Mark::New)) => {
-                marks[source] = Mark::Open;
-                path.push((source, sources(source)));
-            }
-            Some((source, Mark::Open)) => {
-                let cycle = path.iter().map(|step| step.0).skip_while(|&number| number != source);
-                let names: Vec<_> = cycle.take(8).map(|number| graph.node[number].name_or_output()).collect();
-                return Err(malformed!("the graph has a cycle, through the nodes {names:?}"));
-            }
-            None => {
-                if let Some(node) = graph.node.get(*number) {
-                    marks[*number] = Mark::Done;
-                    order.push(node);
-                }
-                path.pop();
-            }
+    match topological_order(graph.node.len(), sources) {
+        Ok(order) => Ok(order.into_iter().map(|number| &graph.node[number]).collect()),
+        Err(cycle) => {
+            let names: Vec<_> =
+                cycle.into_iter().take(8).map(|number| graph.node[number].name_or_output()).collect();
+            Err(malformed!("the graph has a cycle, through the nodes {names:?}"))
         }
     }
-    Ok(order)
 }
 
 /// The names that a node reads: its inputs, and what its graphs take from outside.

@@ -3,4 +3,11 @@
 #[macro_use]
 mod harness;
 
+mod allocation;
 mod cases;
+mod control;
+mod dataflow;
+mod random_graphs;
+mod rewrites;
+mod runner;
+mod support;

@@ -21,16 +21,24 @@ fn branch(node: &Node<'_>) -> Result<Vec<Value>> {
 fn repeat(node: &Node<'_>) -> Result<Vec<Value>> {
     let (body, first) = (node.graph("body")?, owned(node.inputs_from(2)?));
     let limits = Limits { count: node.optional(0).cloned(), enter: node.optional(1).cloned() };
-    node.builder().general_loop(node.proto.name_or_output(), limits, &first, |counter, carried| {
-        // A cycle runs only while the condition is true.
-        let inputs = [counter, node.scalar(true, DType::Bool)?].into_iter().chain(carried).collect();
-        let mut results = node.scope.nested(body, inputs)?;
-        if results.is_empty() {
-            return Err(malformed!("its body has no outputs"));
-        }
-        let again = Some(results.remove(0));
-        Ok(Cycle { again, ..cycle(results, &first, &body.output[1..])? })
-    })
+    let mut present = Vec::new();
+    let mut outputs =
+        node.builder().general_loop(node.proto.name_or_output(), limits, &first, |counter, carried| {
+            // A cycle runs only while the condition is true.
+            let inputs = [counter, node.scalar(true, DType::Bool)?].into_iter().chain(carried).collect();
+            let mut results = node.scope.nested(body, inputs)?;
+            if results.is_empty() {
+                return Err(malformed!("its body has no outputs"));
+            }
+            let again = Some(results.remove(0));
+            present = results.iter().map(|result| !result.ty().optional).collect();
+            Ok(Cycle { again, ..cycle(results, &first, &body.output[1..])? })
+        })?;
+    // A carried value may start as an optional, but the output has the type that the body gives it.
+    for (output, _) in outputs.iter_mut().zip(present).filter(|(_, present)| *present) {
+        *output = output.unwrap_optional()?;
+    }
+    Ok(outputs)
 }
 
 fn scan(node: &Node<'_>) -> Result<Vec<Value>> {
@@ -64,7 +72,7 @@ fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str)
     };
     let mut sequences = sequences.to_vec();
     for (position, sequence) in sequences.iter_mut().enumerate() {
-        if let axis @ (..0 | 1..) = setting("scan_input_axes", position)? {
+        if let axis @ (..=-1 | 1..) = setting("scan_input_axes", position)? {
             *sequence = sequence.moveaxis(axis, 0)?;
         }
         if setting(directions, position)? != 0 {
@@ -79,7 +87,7 @@ fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str)
         if setting("scan_output_directions", position)? != 0 {
             *stack = stack.flip(0)?;
         }
-        if let axis @ (..0 | 1..) = setting("scan_output_axes", position)? {
+        if let axis @ (..=-1 | 1..) = setting("scan_output_axes", position)? {
             *stack = stack.moveaxis(0, axis)?;
         }
     }

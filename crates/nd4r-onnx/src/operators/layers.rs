@@ -21,18 +21,13 @@ pub(super) const ROWS: Rows = &[
 ];
 
 fn gemm(node: &Node<'_>) -> Result<Vec<Value>> {
-    let dtype = node.input(0)?.dtype();
+    let (a, dtype) = (node.input(0)?, node.input(0)?.dtype());
+    let a = if node.flag("transA", false)? && a.rank() != Some(1) { a.swapaxes(-1, -2)? } else { a.clone() };
     // Either order is a view, and refuses all but a matrix.
-    let matrix = |position, flag| {
-        Ok::<_, nd4r_graph::Error>(node.input(position)?.permute(if node.flag(flag, false)? {
-            [1, 0]
-        } else {
-            [0, 1]
-        })?)
-    };
+    let b = node.input(1)?.permute(if node.flag("transB", false)? { [1, 0] } else { [0, 1] })?;
     let scaled =
         |value: &Value, factor: f32| if factor == 1.0 { Ok(value.clone()) } else { value.try_mul(factor) };
-    let product = node.builder().apply(MatMul::default(), &[&matrix(0, "transA")?, &matrix(1, "transB")?])?;
+    let product = node.builder().apply(MatMul::default(), &[&a, &b])?;
     let product = scaled(&product, node.float("alpha", 1.0)?)?;
     match (node.optional(2), node.float("beta", 1.0)?) {
         (Some(addend), beta) if beta != 0.0 => one(product.try_add(scaled(addend, beta)?)?.cast(dtype)),
@@ -51,9 +46,7 @@ fn conv(node: &Node<'_>) -> Result<Vec<Value>> {
             weights.shape()
         ));
     }
-    let groups = node.int("group")?.unwrap_or(1);
-    let groups =
-        groups.try_into().map_err(|_| malformed!("attribute group must not be negative, but is {groups}"))?;
+    let groups = node.size("group", 1)?;
     let op = Conv { window: window(node)?, groups, bias: bias.is_some(), epilogue: Epilogue::default() };
     node.apply(op, &[x, weights].into_iter().chain(bias).collect::<Vec<_>>())
 }

@@ -6,9 +6,10 @@ use nd4r_ops::{
     Integers,
     generate::{Fill, Range},
     movement::{
-        Concat, Expand, Flatten, Parts, Reshape, ShapeOf, Size, Slice, Split, Squeeze, Transpose, Unsqueeze,
+        Concat, Expand, Flatten, Pad, PadMode, Parts, Reshape, ShapeOf, Size, Slice, Split, Squeeze, Tile,
+        Transpose, Triangle, Unsqueeze, Widths,
     },
-    select::{Gather, NonZero},
+    select::{Address, Combine, Compress, Gather, NonZero, Pick, Scatter},
 };
 
 use super::{Rows, one};
@@ -20,22 +21,31 @@ use crate::{
 
 pub(super) const ROWS: Rows = &[
     ("Concat", |node| node.forward(Concat { axis: to_axis(required(node.int("axis")?, "axis")?) })),
+    ("Compress", compress),
     ("Constant", constant),
     ("ConstantOfShape", constant_of_shape),
     ("Expand", |node| node.forward(Expand { shape: Integers::Input(1) })),
     ("Flatten", |node| node.forward(Flatten { axis: node.axis("axis", 1)? })),
     ("Gather", |node| node.forward(Gather { axis: node.axis("axis", 0)? })),
+    ("GatherElements", |node| node.forward(Pick(elements(node)?))),
+    ("GatherND", |node| node.forward(Pick(Address::Points { batch: node.size("batch_dims", 0)? }))),
     ("NonZero", |node| node.forward(NonZero)),
+    ("Pad", pad),
     ("Range", range),
     ("Reshape", |node| {
         node.forward(Reshape { shape: Integers::Input(1), zero_copies: !node.flag("allowzero", false)? })
     }),
+    ("Scatter", |node| scatter(node, elements(node)?)),
+    ("ScatterElements", |node| scatter(node, elements(node)?)),
+    ("ScatterND", |node| scatter(node, Address::Points { batch: 0 })),
     ("Shape", |node| node.forward(ShapeOf { start: node.int("start")?.unwrap_or(0), end: node.int("end")? })),
     ("Size", |node| node.forward(Size)),
     ("Slice", slice),
     ("Split", split),
     ("Squeeze", squeeze),
+    ("Tile", |node| node.forward(Tile { counts: Integers::Input(1) })),
     ("Transpose", transpose),
+    ("Trilu", triangle),
     ("Unsqueeze", unsqueeze),
 ];
 
@@ -132,4 +142,49 @@ fn unsqueeze(node: &Node<'_>) -> Result<Vec<Value>> {
 fn transpose(node: &Node<'_>) -> Result<Vec<Value>> {
     let order = |order: &[i64]| Transpose::Order(order.iter().copied().map(to_axis).collect());
     node.forward(node.ints("perm")?.map_or(Transpose::Reversed, order))
+}
+
+fn compress(node: &Node<'_>) -> Result<Vec<Value>> {
+    match node.int("axis")? {
+        Some(axis) => node.forward(Compress { axis: to_axis(axis) }),
+        None => node.apply(Compress { axis: 0 }, &[&node.input(0)?.ravel()?, node.input(1)?]),
+    }
+}
+
+fn elements(node: &Node<'_>) -> Result<Address> {
+    Ok(Address::Elements { axis: node.axis("axis", 0)?, broadcast: false })
+}
+
+fn scatter(node: &Node<'_>, at: Address) -> Result<Vec<Value>> {
+    let choices = [
+        ("none", Combine::Replace),
+        ("add", Combine::Add),
+        ("mul", Combine::Mul),
+        ("min", Combine::Min),
+        ("max", Combine::Max),
+    ];
+    node.apply(
+        Scatter { at, combine: node.choice("reduction", &choices)? },
+        &[node.input(0)?, node.input(2)?, node.input(1)?],
+    )
+}
+
+fn pad(node: &Node<'_>) -> Result<Vec<Value>> {
+    let modes = [
+        ("constant", PadMode::Constant),
+        ("edge", PadMode::Edge),
+        ("reflect", PadMode::Reflect),
+        ("wrap", PadMode::Wrap),
+    ];
+    let attribute = node.scalar(node.float("value", 0.0)?, node.input(0)?.dtype())?;
+    let mut given = Parameters::new(node)?;
+    given.inputs.push(node.optional(2).unwrap_or(&attribute));
+    let (widths, axes) = (Widths::Halves(given.require("pads", 1)?), given.get("axes", 3)?);
+    node.apply(Pad { widths, axes, mode: node.choice("mode", &modes)?, has_value: true }, &given.inputs)
+}
+
+fn triangle(node: &Node<'_>) -> Result<Vec<Value>> {
+    let mut given = Parameters::new(node)?;
+    let offset = given.get("k", 1)?.unwrap_or(Integers::Fixed([0][..].into()));
+    node.apply(Triangle { upper: node.flag("upper", true)?, offset }, &given.inputs)
 }

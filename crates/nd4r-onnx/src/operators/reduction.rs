@@ -5,7 +5,8 @@ use nd4r_graph::{Result, Value};
 use nd4r_ops::{
     Integers,
     generate::Range,
-    reduction::{ArgReduce, Axes, LayerNorm, Reduce, ReduceKind, Softmax},
+    order::TopK,
+    reduction::{ArgReduce, Axes, Cumulative, LayerNorm, Reduce, ReduceKind, ScanKind, Softmax},
 };
 
 use super::{Rows, movement::Parameters, one};
@@ -18,6 +19,8 @@ pub(super) const ROWS: Rows = &[
     ("ArgMax", |node| arg_reduce(node, true)),
     ("ArgMin", |node| arg_reduce(node, false)),
     ("BatchNormalization", batch_norm),
+    ("CumProd", |node| cumulative(node, ScanKind::Product)),
+    ("CumSum", |node| cumulative(node, ScanKind::Sum)),
     ("GlobalAveragePool", |node| global_pool(node, ReduceKind::Mean)),
     ("GlobalMaxPool", |node| global_pool(node, ReduceKind::Max)),
     ("InstanceNormalization", instance_norm),
@@ -35,6 +38,7 @@ pub(super) const ROWS: Rows = &[
     ("ReduceSum", |node| reduce(node, ReduceKind::Sum)),
     ("ReduceSumSquare", |node| reduce(node, ReduceKind::SumSquare)),
     ("Softmax", |node| softmax(node, false)),
+    ("TopK", top_k),
 ];
 
 fn arg_reduce(node: &Node<'_>, largest: bool) -> Result<Vec<Value>> {
@@ -55,6 +59,18 @@ fn reduce(node: &Node<'_>, kind: ReduceKind) -> Result<Vec<Value>> {
     let dtype = (fractional && own.is_integer()).then_some(DType::F64);
     let op = Reduce { kind, axes, keep_dims: node.flag("keepdims", true)?, dtype, refuse_empty: false };
     one(node.apply(op, &given.inputs)?[0].cast(own))
+}
+
+fn cumulative(node: &Node<'_>, kind: ScanKind) -> Result<Vec<Value>> {
+    let (exclusive, reverse) = (node.flag("exclusive", false)?, node.flag("reverse", false)?);
+    node.forward(Cumulative { kind, axis: None, exclusive, reverse, dtype: None })
+}
+
+fn top_k(node: &Node<'_>) -> Result<Vec<Value>> {
+    // Unsorted results may come in any order, which includes the sorted one.
+    node.ignore("sorted");
+    let k = (node.opset() < 10).then(|| node.size("k", 0)).transpose()?;
+    node.forward(TopK { k, axis: node.axis("axis", -1)?, largest: node.flag("largest", true)? })
 }
 
 fn global_pool(node: &Node<'_>, kind: ReduceKind) -> Result<Vec<Value>> {

@@ -18,24 +18,19 @@ pub(super) const ROWS: Rows = &[
     ("OptionalHasElement", |node| {
         Ok(vec![node.optional(0).map_or_else(|| node.scalar(false, DType::Bool), Value::is_present)?])
     }),
-    ("SequenceAt", |node| Ok(vec![list(node)?.list_at(node.input(1)?)?])),
+    ("SequenceAt", |node| Ok(vec![node.input(0)?.list_at(node.input(1)?)?])),
     ("SequenceConstruct", |node| {
         Ok(vec![node.builder().list(node.input(0)?.dtype(), &owned(node.inputs_from(0)?))?])
     }),
     ("SequenceEmpty", |node| Ok(vec![node.builder().list(node.dtype("dtype")?.unwrap_or(DType::F32), &[])?])),
     ("SequenceErase", |node| {
-        Ok(vec![list(node)?.list_erase(node.optional(1).map_or(Arg::Number((-1).into()), Arg::Tensor))?])
+        Ok(vec![node.input(0)?.list_erase(node.optional(1).map_or(Arg::Number((-1).into()), Arg::Tensor))?])
     }),
     ("SequenceInsert", insert),
-    ("SequenceLength", |node| Ok(vec![list(node)?.list_len()?])),
+    ("SequenceLength", |node| Ok(vec![node.input(0)?.list_len()?])),
     ("SequenceMap", map),
     ("SplitToSequence", split),
 ];
-
-/// A loop that starts from an optional sequence gives one, though the model may declare a plain sequence.
-fn list(node: &Node<'_>) -> Result<Value> {
-    node.input(0)?.unwrap_optional()
-}
 
 fn optional(node: &Node<'_>) -> Result<Vec<Value>> {
     Ok(vec![match (node.optional(0), node.declared("type")?) {
@@ -45,12 +40,12 @@ fn optional(node: &Node<'_>) -> Result<Vec<Value>> {
 }
 
 fn insert(node: &Node<'_>) -> Result<Vec<Value>> {
-    let (list, tensor) = (list(node)?, node.input(1)?);
+    let (list, tensor) = (node.input(0)?, node.input(1)?);
     Ok(vec![node.optional(2).map_or_else(|| list.list_append(tensor), |at| list.list_insert(at, tensor))?])
 }
 
 fn join(node: &Node<'_>) -> Result<Vec<Value>> {
-    let (list, axis) = (list(node)?, to_axis(required(node.int("axis")?, "axis")?));
+    let (list, axis) = (node.input(0)?, to_axis(required(node.int("axis")?, "axis")?));
     Ok(vec![if node.flag("new_axis", false)? { list.list_stack(axis)? } else { list.list_concat(axis)? }])
 }
 
@@ -60,7 +55,7 @@ fn map(node: &Node<'_>) -> Result<Vec<Value>> {
         .output
         .iter()
         .map(|it| builder.list(declared_type(it.ty.as_ref()).map_err(unsupported)?.0.dtype, &[]));
-    let limits = Limits { count: Some(list(node)?.list_len()?), enter: None };
+    let limits = Limits { count: Some(node.input(0)?.list_len()?), enter: None };
     builder.general_loop(
         node.proto.name_or_output(),
         limits,

@@ -11,6 +11,6 @@ mod products;
 mod reduction;
 mod remainders;
 mod selection;
-mod stages;
+pub mod stages;
 mod vision;
 mod windows;

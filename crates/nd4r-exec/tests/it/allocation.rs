@@ -1,0 +1,103 @@
+//! What a run allocates and holds.
+#![expect(unsafe_code, reason = "a counting allocator")]
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    cell::Cell,
+};
+
+use nd4r_array::{Array, DType, prelude::*};
+use nd4r_exec::{Options, Program};
+use nd4r_graph::{Builder, Graph, Result, Value};
+use nd4r_ops::Cpu;
+
+use crate::support::{SCALAR, Test, int};
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+// SAFETY: every request goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// The allocations of a new runner's first run, the bytes that it then holds, and its first output.
+fn measure(graph: &Graph, input: &Array) -> (usize, usize, Array) {
+    let mut runner =
+        Program::compile_with(graph.clone(), Options { cpu: Cpu::serial(), ..Options::default() })
+            .unwrap()
+            .runner();
+    // On a new thread, the cache of small buffers starts empty.
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| {
+            let outputs = runner.run_in_order(&[input.into()], Default::default()).unwrap();
+            (ALLOCATIONS.get(), runner.workspace_bytes(), outputs[0].clone())
+        });
+        run.join().unwrap()
+    })
+}
+
+fn looped(first: Array, body: impl FnOnce(Value, Value) -> nd4r_array::Result<Value>) -> Result<Graph> {
+    let builder = Builder::new();
+    let n = builder.input("n", DType::I64, SCALAR)?;
+    let [last] = builder.repeat("loop", n, [builder.constant(first)], |i, [x]| Ok([body(i, x)?]))?;
+    builder.finish([("last", last)])
+}
+
+#[test]
+fn ten_million_cycles_take_no_more_memory_than_ten() -> Test {
+    let graph = looped(int(0), |i, sum| sum.try_add(i))?;
+    let (few, many) = (measure(&graph, &int(10)), measure(&graph, &int(10_000_000)));
+    assert_eq!((many.0, many.1, many.2), (few.0, few.1, int(49_999_995_000_000)));
+    Ok(())
+}
+
+#[test]
+fn a_cycle_on_tensors_allocates_nothing() -> Test {
+    let table = Array::from_vec((0..64).map(|it| it as f32 / 64.0).collect(), &[8, 8])?;
+    let graph = looped(Array::zeros(&[8], DType::F32)?, |i, x| {
+        let table = x.builder().constant(table.clone());
+        let next = x.matmul(&table)?.try_add(table.take(i.try_rem(8)?, 0)?)?.tanh()?;
+        next.try_div(next.square()?.sum(..)?.try_add(1)?)?.softmax(0)?.flip(0)
+    })?;
+    let (few, many) = (measure(&graph, &int(10)), measure(&graph, &int(3000)));
+    assert_eq!((many.0, many.1), (few.0, few.1));
+    Ok(())
+}
+
+#[test]
+fn a_carried_value_is_updated_in_place() -> Test {
+    const LEN: usize = 1 << 16;
+    let graph = looped(Array::zeros(&[LEN], DType::I64)?, |i, x| {
+        x.try_add(&i)?.put_along_axis(i.reshape(1)?, -1, 0, Combine::Replace)
+    })?;
+    let (_, held, last) = measure(&graph, &int(4));
+    assert_eq!(last.narrow(0, 0, 5)?.to_vec::<i64>()?, [5, 4, 2, -1, 6]);
+    // The one large buffer has become the output.
+    assert!(held < LEN, "{} bytes are left", held);
+    Ok(())
+}
+
+#[test]
+fn values_share_the_workspace_and_an_add_overwrites_its_input() -> Test {
+    let (builder, x) = (Builder::new(), Array::zeros(&[256, 256], DType::F32)?);
+    let input = builder.input("x", DType::F32, x.shape())?;
+    let layer = |x: Value, _| x.cumsum(0)?.try_add(&input);
+    let graph = builder.clone().finish([("y", (0..10).try_fold(input.clone(), layer)?.max(..)?)])?;
+    let held = measure(&graph, &x).1;
+    assert!((2 * x.bytes().len()..5 * x.bytes().len() / 2).contains(&held), "{held} bytes");
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Each rewrite applies where it should, and leaves the answers as eager evaluation gives them.
+
+use nd4r_array::{Array, DType, Result, Tolerance, prelude::*};
+use nd4r_graph::{Builder, Value};
+use nd4r_ops::{
+    Context,
+    reduction::{Axes, Reduce, ReduceKind},
+    window::{Conv, Window},
+};
+
+use crate::harness::apply;
+
+fn wave(shape: &[usize]) -> Array {
+    let count = shape.iter().product::<usize>();
+    Array::from_vec((0..count).map(|it| ((it * 7 + count) as f32).sin() + 0.1).collect(), shape).unwrap()
+}
+
+/// The nodes that are left when all inputs but the first are constants.
+fn rewritten(inputs: &[&Array], function: impl Fn(&[Value]) -> Result<Vec<Value>>) -> Vec<String> {
+    let builder = Builder::new();
+    let mut values = vec![builder.input("x", DType::F32, inputs[0].shape()).unwrap()];
+    values.extend(inputs[1..].iter().map(|&array| builder.constant(array.clone())));
+    let mut graph = builder.finish(function(&values).unwrap().into_iter().map(|value| ("y", value))).unwrap();
+    graph.optimize(Context::shared());
+    let title = |line: &str| Some(line.split_once(" = ")?.1.split_once('(')?.0.to_owned());
+    graph.to_string().lines().filter(|line| line.starts_with('%')).filter_map(title).collect()
+}
+
+macro_rules! rewrites_to {
+    ([$($input:ident),+] => $body:expr, $nodes:expr) => {{
+        let case = case!([$($input),+] => $body);
+        assert_eq!(rewritten(&[$(&$input),+], case.traced), $nodes);
+        case.check(&(case.eager)(case.inputs).unwrap(), Tolerance::new(1e-5, 1e-5));
+    }};
+}
+
+#[test]
+fn constants_fold_and_dead_nodes_go() {
+    let (x, w) = (wave(&[2, 3]), wave(&[3, 2]));
+    rewrites_to!([x, w] => x.cumsum(0).and(x.try_mul(w.transpose()?.softmax(0)?)), ["Mul"]);
+}
+
+#[test]
+fn bias_residual_and_activation_join_their_product() {
+    let (x, w, bias, wide) = (wave(&[5, 9]), wave(&[9, 9]), wave(&[9]), wave(&[2, 1, 1]));
+    rewrites_to!([x, w, bias] => bias.try_add(x.matmul(w)?)?.try_add(x)?.relu(), ["MatMul+Add+Add+Relu"]);
+    rewrites_to!([x, w, wide] => x.matmul(w)?.try_add(wide)?.try_mul(2)?.tanh(), ["MatMul+Add+Mul+Tanh"]);
+    rewrites_to!([x, w] => { let y = x.matmul(w)?; Ok((y.relu()?, y)) }, ["MatMul", "Relu"]);
+}
+
+#[test]
+fn a_scale_for_each_channel_joins_the_weights() {
+    let (x, w, bias, scale) = (wave(&[1, 3, 5, 5]), wave(&[4, 3, 2, 2]), wave(&[4]), wave(&[4, 1, 1]));
+    let conv = || Conv { window: Window::default(), groups: 1, bias: true, epilogue: Default::default() };
+    rewrites_to!([x, w, bias, scale] => apply(conv(), &[x, w, bias])?[0].try_mul(scale)?.try_add(scale)?.relu(), ["Conv+Add+Relu"]);
+}
+
+#[test]
+fn a_chain_has_outputs_of_several_shapes() {
+    let (column, row) = (wave(&[70, 1]), wave(&[50]));
+    rewrites_to!([column, row] => {
+        let small = column.exp()?;
+        let large = small.try_mul(row)?;
+        Ok((large.less(small.sqrt()?)?, large, small))
+    }, ["Exp+Mul+Sqrt+Less"]);
+}
+
+#[test]
+fn a_reduction_closes_a_chain() {
+    let (points, centres) = (wave(&[701, 1, 16]), wave(&[9, 16]));
+    rewrites_to!([points, centres] => points.try_sub(centres)?.square()?.sum(2), ["Sub+Square+Sum"]);
+    rewrites_to!([points, centres] => points.try_sub(centres)?.square()?.sum(..), ["Sub+Square+Sum"]);
+    rewrites_to!([points, centres] => points.try_mul(centres)?.max(0), ["Mul+Max"]);
+}
+
+#[test]
+fn layer_normalisation_is_recognised() {
+    let (x, scale, epsilon) = (wave(&[3, 20]), wave(&[20]), Array::scalar(1e-5, DType::F32).unwrap());
+    let mean = || Reduce {
+        kind: ReduceKind::Mean,
+        axes: Axes::List([-1][..].into()),
+        keep_dims: true,
+        dtype: None,
+        refuse_empty: false,
+    };
+    rewrites_to!([x, scale, epsilon] => {
+        let centred = x.try_sub(&apply(mean(), &[x])?[0])?;
+        let variance = apply(mean(), &[&centred.try_mul(&centred)?])?.remove(0);
+        centred.try_div(variance.try_add(epsilon)?.sqrt()?)?.try_mul(scale)?.try_add(scale)
+    }, ["LayerNorm"]);
+}

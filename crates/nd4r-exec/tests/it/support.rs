@@ -1,0 +1,33 @@
+//! Small helpers for tests of whole graphs.
+
+use nd4r_array::{Array, DType, Tolerance};
+use nd4r_exec::{Options, Program};
+use nd4r_graph::Graph;
+
+use crate::harness::{agree, run};
+
+pub type Test = Result<(), Box<dyn std::error::Error>>;
+
+pub const SCALAR: [usize; 0] = [];
+
+pub fn int(value: i64) -> Array {
+    Array::scalar(value, DType::I64).unwrap()
+}
+
+pub fn ints(values: &[i64], shape: &[usize]) -> Array {
+    Array::from_slice(values, shape).unwrap()
+}
+
+/// Runs the graph twice on one runner, with rewrites on and off.
+pub fn expect(graph: &Graph, inputs: &[Array], expected: &[Array]) -> Test {
+    for rewrites in [false, true] {
+        let program = Program::compile_with(graph.clone(), Options { rewrites, ..Options::default() })?;
+        let mut runner = program.runner();
+        for _ in 0..2 {
+            let outcome =
+                run(&mut runner, inputs).and_then(|found| agree(&found, expected, Tolerance::EXACT));
+            outcome.unwrap_or_else(|error| panic!("{error}\n{}", program.graph()));
+        }
+    }
+    Ok(())
+}
