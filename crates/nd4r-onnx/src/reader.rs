@@ -123,7 +123,7 @@ pub(crate) fn not_onnx(why: impl std::fmt::Display) -> Error {
 fn undecodable(start: u64, error: &prost::DecodeError) -> Error {
     match error.to_string() {
         text if text.ends_with("recursion limit reached") => {
-            Error::Format("graphs nest deeper than the limit of 32 in an ONNX file".to_owned())
+            Error::Format("graphs nest deeper than the limit of 30 in an ONNX file".to_owned())
         }
         text => not_onnx(format_args!("in the field at byte {start}, {text}")),
     }

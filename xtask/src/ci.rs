@@ -1,0 +1,50 @@
+//! The checks that a change must pass.
+
+use crate::{
+    Result,
+    python::Python,
+    shell::{Run, binary, cargo},
+    tidy,
+};
+
+type Part = fn() -> Result;
+
+const PARTS: [(&str, Part); 3] = [("lint", lint), ("test", test), ("python", python)];
+
+pub fn run(chosen: &[&str]) -> Result {
+    if let Some(unknown) = chosen.iter().find(|&&name| PARTS.iter().all(|part| part.0 != name)) {
+        return Err(
+            format!("there is no part {unknown:?}; the parts are {:?}", PARTS.map(|part| part.0)).into()
+        );
+    }
+    PARTS.iter().filter(|part| chosen.is_empty() || chosen.contains(&part.0)).try_for_each(|part| part.1())
+}
+
+fn lint() -> Result {
+    cargo("fmt --all --check").run()?;
+    cargo("fmt --check --manifest-path xtask/fuzz/Cargo.toml").run()?;
+    cargo("clippy --locked --workspace --all-features --all-targets -- -D warnings").run()?;
+    cargo("doc --locked --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings").run()?;
+    tidy::run()
+}
+
+/// The README's test command.
+fn test() -> Result {
+    cargo("test --workspace --all-features").run()
+}
+
+/// Lints the Python sources, and checks nd4r against NumPy, Pillow and ONNX's own tests.
+fn python() -> Result {
+    let python = Python::install("python-checks", "xtask/python/requirements.txt")?;
+    for tool in ["ruff check", "ruff format --check", "mypy"] {
+        python.command("-m").args(tool.split(' ')).run()?;
+    }
+    // With the same targets and features as the tests, nothing beneath is built again.
+    cargo("build --workspace --all-features --bins --tests").run()?;
+    for (script, program) in
+        [("numpy_cases", "nd4r-numpy-check"), ("file_matrix", "nd4r"), ("node_check", "nd4r")]
+    {
+        python.command(&format!("xtask/python/{script}.py")).arg(binary("debug", program)).run()?;
+    }
+    Ok(())
+}
