@@ -1,7 +1,14 @@
 //! The instructions on registers. One table defines each opcode, when it is chosen and what it computes.
 
+use std::hint::select_unpredictable;
+
 use nd4r_array::{DType, Element};
 use nd4r_ops::elementwise::{Func, scalar::Number};
+
+use crate::{FrameState, code::Instruction};
+
+/// The fuel that one cycle of a loop takes, apart from its steps.
+const CYCLE_WEIGHT: isize = 64;
 
 /// A type that arithmetic in registers is done on.
 pub(crate) trait Word: Element {
@@ -42,7 +49,7 @@ macro_rules! opcodes {
         functions { $($func:ident |$a:ident, $b:pat_param| $value:expr => $($name:ident $type:ty),+;)* }
         casts { $($cast:ident $from:ty => $to:ty;)* }
     ) => {
-        /// What an [`Instruction`](crate::code::Instruction) does.
+        /// What an [`Instruction`] does.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Opcode {
             $($(#[$doc])* $control,)*
@@ -67,22 +74,60 @@ macro_rules! opcodes {
                     _ => None,
                 }
             }
+        }
 
-            /// The result of an opcode that is not for control. Inlined into the interpreter's own `match`,
-            /// this costs no second jump.
-            #[inline(always)]
-            pub(crate) fn compute(self, a: impl Fn() -> u64, b: impl Fn() -> u64) -> u64 {
-                match self {
-                    $($(Self::$name => {
-                        let ($a, $b) = (<$type>::read(a()), <$type>::read(b()));
-                        Word::word($value)
+        /// Runs from instruction `next` until the end, an action, or a cycle that uses up the fuel. Returns that
+        /// instruction. All opcodes are arms of one `match`, so each costs one jump.
+        #[inline(never)]
+        pub(crate) fn interpret<'a>(
+            instructions: &'a [Instruction],
+            registers: &mut [u64],
+            frames: &mut [FrameState],
+            next: &mut usize,
+            fuel: &mut isize,
+        ) -> Option<&'a Instruction> {
+            let mut rest = instructions[*next..].iter();
+            let stop = loop {
+                let instruction = rest.next()?;
+                let [to, a, b, c] = [instruction.to, instruction.a, instruction.b, instruction.c].map(|it| it as usize);
+                match instruction.opcode {
+                    Opcode::Move => registers[to] = registers[a],
+                    Opcode::And => registers[to] = registers[a] & registers[b],
+                    Opcode::Select => registers[to] = select_unpredictable(registers[a] != 0, registers[b], registers[c]),
+                    Opcode::Halve => registers[to] = halve(registers[a] as i64, registers[b]) as u64,
+                    Opcode::JumpUnless if registers[a] != 0 => {}
+                    Opcode::Jump | Opcode::JumpUnless => rest = instructions[to..].iter(),
+                    Opcode::Rewind => {
+                        let frame = &mut frames[b];
+                        frame.cycles += 1;
+                        frame.rewind = registers[a] != 0 && frame.cycles < frame.limit;
+                        registers[c] = frame.cycles;
+                        if frame.rewind {
+                            rest = instructions[to..].iter();
+                        }
+                        *fuel -= CYCLE_WEIGHT;
+                        if *fuel < 0 {
+                            break instruction;
+                        }
+                    }
+                    Opcode::Act => break instruction,
+                    $($(Opcode::$name => {
+                        let ($a, $b) = (<$type>::read(registers[a]), <$type>::read(registers[b]));
+                        registers[to] = Word::word($value);
                     })+)*
-                    $(Self::$cast => <$to>::from_scalar(<$from>::read(a()).into()).word(),)*
-                    $(Self::$control)|* => unreachable!(),
+                    $(Opcode::$cast => registers[to] = <$to>::from_scalar(<$from>::read(registers[a]).into()).word(),)*
                 }
-            }
+            };
+            *next = instructions.len() - rest.len();
+            Some(stop)
         }
     };
+}
+
+/// `value / 2^shift`, rounded toward zero.
+#[inline(always)]
+fn halve(value: i64, shift: u64) -> i64 {
+    (value + ((value >> 63) & ((1 << shift) - 1))) >> shift
 }
 
 opcodes! {
@@ -92,7 +137,7 @@ opcodes! {
         And,
         /// `b` if `a` is not zero, and `c` otherwise.
         Select,
-        /// Divides an `int64` by two to the power `b`, which is a number and not a register.
+        /// Divides an `int64` by two to the power `b`.
         Halve,
         /// Continues at instruction `to`.
         Jump,

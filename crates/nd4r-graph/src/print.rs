@@ -5,11 +5,6 @@ use std::{
     fmt::{self, Display, Formatter},
 };
 
-use nd4r_ops::{
-    contraction::{Epilogue, MatMul},
-    window::Conv,
-};
-
 use crate::{Facts, Graph, Kind, Node, Region, ValueId};
 
 /// One node on each line, with what is known of its outputs. Constants stand where they are used.
@@ -71,7 +66,7 @@ impl Printer<'_> {
                 formatter,
                 "{indent}{} = {}({}){name}",
                 outputs.join(", "),
-                title(node),
+                node.label(),
                 self.values(&node.inputs)
             )?;
             for (heading, region) in self.regions(node) {
@@ -124,16 +119,6 @@ impl Printer<'_> {
     }
 }
 
-/// The node's label, with what was fused into it.
-fn title(node: &Node) -> String {
-    let epilogue =
-        node.op::<MatMul>().map(|it| &it.epilogue).or_else(|| node.op::<Conv>().map(|it| &it.epilogue));
-    let Some(Epilogue { addends, activation }) = epilogue else { return node.label() };
-    node.label()
-        + &"+Add".repeat(*addends)
-        + &activation.as_ref().map_or(String::new(), |expr| format!("+{expr}"))
-}
-
 struct Dot<'a> {
     printer: Printer<'a>,
     /// The vertex that defines each value.
@@ -172,7 +157,7 @@ impl Dot<'_> {
             }
             self.vertex(
                 formatter,
-                format!("{}\n{}", title(node), node.name).trim_end(),
+                format!("{}\n{}", node.label(), node.name).trim_end(),
                 "box",
                 uses,
                 node.outputs.iter().copied(),

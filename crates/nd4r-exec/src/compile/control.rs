@@ -67,6 +67,7 @@ impl Lowering<'_> {
     fn cycle(&mut self, id: usize, it: &Loop, homes: &[Home]) {
         let (first, first_slot, site) =
             (self.code.instructions.len(), self.code.slots.len(), self.site.clone());
+        let own = narrow(self.code.registers.len());
         self.nodes(&it.body.nodes);
         self.site = site;
         let mut again = it.again.map_or(TRUE, |again| self.register(again, "the condition"));
@@ -83,6 +84,7 @@ impl Lowering<'_> {
         }
         self.pass(next, homes, Some(id));
         self.emit(Opcode::Rewind, narrow(first), [again, narrow(id), self.code.frames[id].counter]);
+        self.coalesce(first.max(self.landing), own);
         let frame = &mut self.code.frames[id];
         (frame.first, frame.locals) = (first, first_slot..self.code.slots.len());
     }
@@ -149,6 +151,7 @@ impl Lowering<'_> {
 
     /// Points a jump at the next instruction.
     fn land(&mut self, jump: usize) {
-        self.code.instructions[jump].to = narrow(self.code.instructions.len());
+        self.landing = self.code.instructions.len();
+        self.code.instructions[jump].to = narrow(self.landing);
     }
 }

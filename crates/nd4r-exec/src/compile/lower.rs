@@ -24,6 +24,7 @@ pub(crate) fn lower(graph: &Graph, scalars: bool) -> Code {
         converted: Vec::new(),
         block: (0, 0),
         depth: 0,
+        landing: 0,
     };
     for port in graph.inputs() {
         let slot = lowering.define_slot(port.value);
@@ -52,6 +53,8 @@ pub(super) struct Lowering<'a> {
     block: (usize, SlotId),
     /// The number of loops around the node being lowered.
     pub(super) depth: usize,
+    /// The latest instruction that a jump leads to.
+    pub(super) landing: usize,
 }
 
 impl Lowering<'_> {
@@ -67,6 +70,7 @@ impl Lowering<'_> {
                     let to = self.define_slot(node.outputs[0]);
                     self.act(Action::List { op: *op, inputs, to, dying: false });
                 }
+                Kind::If(branches) if self.select(branches, node) => {}
                 Kind::If(branches) => self.branches(branches, node),
                 Kind::Loop(it) => self.frame(it, node),
             }

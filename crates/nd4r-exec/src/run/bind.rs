@@ -103,6 +103,9 @@ impl Segment {
             }
         };
         let late = matches!(&work, Work::Run(it) if it.step.layouts().is_empty());
+        if let Work::Run(running) = &work {
+            self.scratch = self.scratch.max(running.step.scratch());
+        }
         self.steps.push(Bound { task: number, work });
         Ok(late)
     }

@@ -38,7 +38,7 @@ impl State {
             }
             let shape = layout.shape();
             ensure!(
-                first[..] == *shape,
+                first.iter().eq(shape),
                 "a stacked output has rows of shape {first:?}, but this one is {shape:?}"
             );
             let (len, number) = (layout.len() * size, store.slots[stack].cell);
@@ -52,7 +52,7 @@ impl State {
                 cell = larger;
             }
             let (source, target) = (store.bytes(row, run.inputs), &mut cell[filled..filled + len]);
-            if layout.is_contiguous() {
+            if store.slots[row].contiguous {
                 target.copy_from_slice(source);
             } else {
                 copy::read(size, source, &layout.coalesced(), 0, target);

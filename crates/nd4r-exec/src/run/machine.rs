@@ -1,27 +1,28 @@
-//! The interpreter: registers, jumps, and the actions between them.
+//! The main loop of a run: the actions between stretches of scalar instructions.
 
-use std::{hint::select_unpredictable, ops::Range, time::Instant};
+use std::{ops::Range, time::Instant};
 
 use nd4r_array::Layout;
-use nd4r_indexing::{resolve_axis, resolve_index};
+use nd4r_indexing::{Dims, resolve_axis, resolve_index};
 use nd4r_ops::ensure;
 
 use super::{Run, State, store::Location};
 use crate::{
     Error, Result,
-    code::{Action, Instruction, Opcode, Register, SlotId},
+    code::{Action, Opcode, Register, SlotId},
+    scalar::interpret,
 };
 
 /// The work between two looks at the clock and the cancel flag, in bytes moved: some tens of microseconds.
 const TANK: isize = 1 << 18;
-/// What one cycle of a loop counts for, apart from its steps.
-const CYCLE_WEIGHT: isize = 64;
 
 impl State {
     pub(super) fn execute(&mut self, run: &mut Run<'_, '_>) -> Result<()> {
         let code = &run.program.code;
         let mut next = 0;
-        while let Some(stop) = self.interpret(&code.instructions, &mut next, &mut run.fuel) {
+        while let Some(stop) =
+            interpret(&code.instructions, &mut self.registers, &mut self.frames, &mut next, &mut run.fuel)
+        {
             if stop.opcode == Opcode::Act {
                 match &code.actions[stop.a as usize] {
                     (Action::Block(tasks), _) => self.run_block(tasks.clone(), run)?,
@@ -35,56 +36,6 @@ impl State {
             }
         }
         Ok(())
-    }
-
-    /// Runs until the end, an action, or a cycle that uses up the fuel. Returns that instruction.
-    #[inline]
-    fn interpret(
-        &mut self,
-        instructions: &[Instruction],
-        next: &mut usize,
-        fuel: &mut isize,
-    ) -> Option<Instruction> {
-        let (registers, mut position) = (&mut self.registers[..], *next);
-        loop {
-            let instruction = instructions.get(position)?;
-            let Instruction { opcode, to, a, b, c } = *instruction;
-            let (to, a, b, c) = (to as usize, a as usize, b as usize, c as usize);
-            position += 1;
-            match opcode {
-                Opcode::Move => registers[to] = registers[a],
-                Opcode::And => registers[to] = registers[a] & registers[b],
-                Opcode::Select => {
-                    registers[to] = select_unpredictable(registers[a] != 0, registers[b], registers[c])
-                }
-                Opcode::Halve => {
-                    let value = registers[a] as i64;
-                    registers[to] = ((value + ((value >> 63) & ((1 << b) - 1))) >> b) as u64;
-                }
-                Opcode::Jump => position = to,
-                Opcode::JumpUnless if registers[a] == 0 => position = to,
-                Opcode::JumpUnless => {}
-                Opcode::Rewind => {
-                    let frame = &mut self.frames[b];
-                    frame.cycles += 1;
-                    frame.rewind = registers[a] != 0 && frame.cycles < frame.limit;
-                    registers[c] = frame.cycles;
-                    if frame.rewind {
-                        position = to;
-                    }
-                    *fuel -= CYCLE_WEIGHT;
-                    if *fuel < 0 {
-                        *next = position;
-                        return Some(*instruction);
-                    }
-                }
-                Opcode::Act => {
-                    *next = position;
-                    return Some(*instruction);
-                }
-                _ => registers[to] = opcode.compute(|| registers[a], || registers[b]),
-            }
-        }
     }
 
     #[inline]
@@ -135,10 +86,11 @@ impl State {
         let axis = resolve_axis(axis, whole.layout.rank())?;
         let (size, stride) = (whole.layout.shape()[axis], whole.layout.strides()[axis]);
         let position = resolve_index(self.registers[index as usize] as i64, axis, size)?;
-        let kept = || whole.layout.axes().enumerate().filter(|it| it.0 != axis).map(|it| it.1);
-        if !row.layout.axes().eq(kept()) {
-            let (shape, strides): (Vec<_>, Vec<_>) = kept().unzip();
+        if row.source != (from, whole.stamp) {
+            let (shape, strides): (Dims<_>, Dims<_>) =
+                whole.layout.axes().enumerate().filter(|it| it.0 != axis).map(|it| it.1).unzip();
             row.set_layout(&Layout::new(&shape, &strides, whole.layout.offset())?.rebased());
+            row.source = (from, whole.stamp);
         }
         let (len, bytes) = (row.layout.span().end, row.dtype.size());
         let first = whole.layout.offset().wrapping_add_signed(position as isize * stride);

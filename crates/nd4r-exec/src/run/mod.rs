@@ -1,6 +1,6 @@
 //! Executes [`Code`].
 //!
-//! Registers and jumps are interpreted in `machine`. The tasks between them run in segments, each bound
+//! Registers and jumps are interpreted by [`crate::scalar`]. The tasks between them run in segments, each bound
 //! and laid out in the workspace as a whole and kept while the layouts that it reads stay the same.
 
 mod bind;

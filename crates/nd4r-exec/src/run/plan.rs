@@ -19,7 +19,7 @@ struct Extent {
     root: usize,
 }
 
-/// Sets the targets and scratch ranges of `steps`, which end before task `end`. Returns the workspace size.
+/// Sets the targets of `steps`, which end before task `end`. Returns the workspace size.
 pub(super) fn plan(steps: &mut [Bound], end: usize, code: &Code, store: &Store) -> usize {
     if steps.iter().all(|step| matches!(step.work, Work::View { .. })) {
         return 0;
@@ -57,7 +57,6 @@ pub(super) fn plan(steps: &mut [Bound], end: usize, code: &Code, store: &Store) 
                 *target = Target::Workspace(workspace.allocate(*len, last_read));
             }
         }
-        running.scratch = workspace.allocate(running.step.scratch(), number);
     }
     workspace.size
 }

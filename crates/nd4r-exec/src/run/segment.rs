@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{
     Run, finite,
-    store::{Location, Place, Store, outside_workspace},
+    store::{Location, Place, Slot, Store, outside_workspace},
 };
 use crate::{
     Error, Result,
@@ -23,6 +23,8 @@ pub(super) struct Segment {
     /// The task after its last.
     pub(super) end: usize,
     pub(super) workspace: usize,
+    /// The most that any of its steps asks for.
+    pub(super) scratch: usize,
     /// The slots from outside that it reads, with their stamps when it was bound.
     pub(super) stamps: Vec<(SlotId, u64)>,
     /// The slots whose data decided its shapes, and that data.
@@ -49,7 +51,6 @@ pub(super) struct Running {
     pub(super) step: Step,
     /// Empty for a late step.
     pub(super) targets: PerOutput<Target>,
-    pub(super) scratch: Range<usize>,
     /// A rough measure of its work: the bytes that it reads and writes.
     weight: usize,
 }
@@ -80,12 +81,13 @@ impl Work {
             .chain(outputs)
             .map(bytes)
             .fold(256, usize::saturating_add);
-        Self::Run(Running { step, targets, scratch: 0..0, weight })
+        Self::Run(Running { step, targets, weight })
     }
 }
 
 impl Segment {
     pub(super) fn clear(&mut self) {
+        self.scratch = 0;
         self.steps.clear();
         self.stamps.clear();
         self.watched.clear();
@@ -95,11 +97,10 @@ impl Segment {
     /// Runs the steps. An error comes with the number of its task.
     #[inline]
     pub(super) fn run(&self, store: &mut Store, run: &mut Run<'_, '_>) -> Result<(), (usize, Error)> {
-        if store.workspace.len() < self.workspace {
-            store
-                .workspace
-                .resize_for_overwrite(self.workspace)
-                .map_err(|error| (self.largest_task(), error.into()))?;
+        for (buffer, len) in [(&mut store.workspace, self.workspace), (&mut store.scratch, self.scratch)] {
+            if buffer.len() < len {
+                buffer.resize_for_overwrite(len).map_err(|error| (self.largest_task(), error.into()))?;
+            }
         }
         for Bound { task, work } in &self.steps {
             match work {
@@ -108,7 +109,11 @@ impl Segment {
                     store.slots[*to].at = Location { place, range: start + range.start..start + range.end };
                 }
                 Work::Run(running) => {
-                    running.run_watched(*task, store, run).map_err(|error| (*task, error))?
+                    let outcome = match run.program.check_finite || run.options.profile.is_some() {
+                        true => running.run_watched(*task, store, run),
+                        false => running.run(&run.program.code.tasks[*task], store, run),
+                    };
+                    outcome.and_then(|()| run.spend(running.weight)).map_err(|error| (*task, error))?;
                 }
             }
         }
@@ -122,7 +127,7 @@ impl Segment {
 }
 
 impl Running {
-    #[inline]
+    #[cold]
     fn run_watched(&self, number: usize, store: &mut Store, run: &mut Run<'_, '_>) -> Result<()> {
         let task = &run.program.code.tasks[number];
         let before = run
@@ -139,12 +144,15 @@ impl Running {
         if let Some(before) = before {
             finite::survey(task.outputs.clone(), store, run)?.no_worse_than(before?)?;
         }
-        run.spend(self.weight)
+        Ok(())
     }
 
     #[inline]
     fn run(&self, task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()> {
-        let mut overwritten = SmallVec::<[(usize, usize); 4]>::new();
+        if self.targets.is_empty() {
+            return self.run_late(task, store, run);
+        }
+        let mut overwritten = SmallVec::<[(usize, usize); 8]>::new();
         for (output, target) in self.targets.iter().enumerate() {
             let slot = task.outputs.start + output;
             match *target {
@@ -163,9 +171,11 @@ impl Running {
                 Target::Cell { overwrite: None, .. } => unreachable!("the guard above takes it"),
             }
         }
-        if !self.targets.is_empty() {
-            return self.call(task, &overwritten, &mut (), store, run);
-        }
+        self.call(task, &overwritten, &mut (), store, run)
+    }
+
+    #[inline(never)]
+    fn run_late(&self, task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()> {
         let cell = |slot: SlotId| {
             (store.slots[slot].dtype, mem::take(&mut store.cells[store.slots[slot].cell]), None)
         };
@@ -180,8 +190,8 @@ impl Running {
         Ok(())
     }
 
-    /// Lends the step its outputs and scratch space, and its inputs from what is left.
-    #[inline]
+    /// Lends the step its outputs, and its inputs from what is left.
+    #[inline(always)]
     fn call(
         &self,
         task: &Task,
@@ -190,53 +200,94 @@ impl Running {
         store: &mut Store,
         run: &Run<'_, '_>,
     ) -> Result<()> {
-        let Store { slots, workspace, cells, known, .. } = store;
-        let count = self.targets.len();
-        let mut borrowed = SmallVec::<[(usize, usize, Buffer); 2]>::new();
-        let mut writes = SmallVec::<[(usize, usize, usize); 4]>::new();
-        for (output, slot) in slots[task.outputs.start..][..count].iter().enumerate() {
-            match slot.at.place {
-                _ if slot.at.range.is_empty() => {}
-                Place::Cell(cell) => borrowed.push((output, cell, mem::take(&mut cells[cell]))),
-                _ => writes.push((slot.at.range.start, slot.at.range.end, output)),
-            }
-        }
-        if !self.scratch.is_empty() {
-            writes.push((self.scratch.start, self.scratch.end, count));
-        }
-        writes.sort_unstable();
-        let outcome = {
-            let mut outputs: SmallVec<[&mut [u8]; 4]> = (0..=count).map(|_| Default::default()).collect();
-            for (output, _, buffer) in &mut borrowed {
-                outputs[*output] = &mut buffer[slots[task.outputs.start + *output].at.range.clone()];
-            }
-            let (mut rest, mut gaps) = ((0, &mut workspace[..]), SmallVec::<[(usize, &[u8]); 4]>::new());
-            for &(start, end, output) in &writes {
-                let (gap, tail) = rest.1.split_at_mut(start - rest.0);
-                gaps.push((rest.0, gap));
-                (outputs[output], rest.1) = tail.split_at_mut(end - start);
-                rest.0 = end;
-            }
-            let view = |(input, &(slot, need)): (usize, &(SlotId, Need))| {
+        let Store { slots, workspace, scratch, cells, known, .. } = store;
+        let mut invoke = |outputs: &mut [&mut [u8]], gaps: &[(usize, &[u8])], cells: &[Buffer]| {
+            let view = |input: usize| {
+                let (slot, need) = task.inputs[input];
                 let Location { place, range } = &slots[slot].at;
                 if need == Need::Shape || range.is_empty() || overwritten.iter().any(|pair| pair.1 == input) {
                     return slots[slot].view(&[]);
                 }
                 let (start, bytes) = match outside_workspace(*place, cells, known, run.inputs) {
                     Some(bytes) => (0, bytes),
-                    None => {
-                        *gaps.iter().find(|gap| range.end <= gap.0 + gap.1.len()).unwrap_or(&(rest.0, rest.1))
-                    }
+                    None => *gaps.iter().rfind(|gap| gap.0 <= range.start).expect("a gap starts at 0"),
                 };
                 slots[slot].view(&bytes[range.start - start..range.end - start])
             };
-            let inputs: SmallVec<[View<'_>; 6]> = task.inputs.iter().enumerate().map(view).collect();
-            let (scratch, outputs) = outputs.split_last_mut().expect("the scratch space is last");
-            self.step.run(Call { inputs: &inputs, outputs, overwritten, scratch, late })
+            let (few, many): ([View<'_>; 4], SmallVec<[View<'_>; 32]>);
+            let inputs = match task.inputs.len() {
+                count @ 1..=4 => {
+                    let mut views = [view(0); 4];
+                    (1..count).for_each(|input| views[input] = view(input));
+                    few = views;
+                    &few[..count]
+                }
+                count => {
+                    many = (0..count).map(view).collect();
+                    &many[..]
+                }
+            };
+            self.step.run(Call {
+                inputs,
+                outputs,
+                overwritten,
+                scratch: &mut scratch[..self.step.scratch()],
+                late,
+            })
         };
-        borrowed.into_iter().for_each(|(_, cell, buffer)| cells[cell] = buffer);
-        Ok(outcome?)
+        let outputs = &slots[task.outputs.start..][..self.targets.len()];
+        Ok(match outputs {
+            [Slot { at: Location { place: Place::Cell(cell), range }, .. }] => {
+                let mut buffer = mem::take(&mut cells[*cell]);
+                let outcome = invoke(&mut [&mut buffer[range.clone()]], &[(0, workspace)], cells);
+                cells[*cell] = buffer;
+                outcome
+            }
+            [Slot { at: Location { range, .. }, .. }] => {
+                let (before, rest) = workspace.split_at_mut(range.start);
+                let (output, after) = rest.split_at_mut(range.len());
+                invoke(&mut [output], &[(0, before), (range.end, after)], cells)
+            }
+            _ => lend_several(outputs, workspace, cells, &mut invoke),
+        }?)
     }
+}
+
+/// Takes the outputs, the stretches of the workspace between them with their starts, and the other cells.
+type Invoke<'a> = dyn FnMut(&mut [&mut [u8]], &[(usize, &[u8])], &[Buffer]) -> nd4r_ops::Result<()> + 'a;
+
+fn lend_several(
+    slots: &[Slot],
+    workspace: &mut [u8],
+    cells: &mut [Buffer],
+    invoke: &mut Invoke<'_>,
+) -> nd4r_ops::Result<()> {
+    let mut borrowed = SmallVec::<[(usize, usize, Buffer); 8]>::new();
+    let mut writes = SmallVec::<[(usize, usize, usize); 8]>::new();
+    for (output, Slot { at, .. }) in slots.iter().enumerate().filter(|(_, slot)| !slot.at.range.is_empty()) {
+        match at.place {
+            Place::Cell(cell) => borrowed.push((output, cell, mem::take(&mut cells[cell]))),
+            _ => writes.push((at.range.start, at.range.end, output)),
+        }
+    }
+    writes.sort_unstable();
+    let outcome = {
+        let mut outputs: SmallVec<[&mut [u8]; 8]> = slots.iter().map(|_| Default::default()).collect();
+        for (output, _, buffer) in &mut borrowed {
+            outputs[*output] = &mut buffer[slots[*output].at.range.clone()];
+        }
+        let (mut position, mut rest, mut gaps) = (0, workspace, SmallVec::<[(usize, &[u8]); 9]>::new());
+        for (start, end, output) in writes {
+            let (gap, tail) = rest.split_at_mut(start - position);
+            gaps.push((position, gap));
+            (outputs[output], rest) = tail.split_at_mut(end - start);
+            position = end;
+        }
+        gaps.push((position, rest));
+        invoke(&mut outputs, &gaps, cells)
+    };
+    borrowed.into_iter().for_each(|(_, cell, buffer)| cells[cell] = buffer);
+    outcome
 }
 
 fn reads(input: &&(SlotId, Need)) -> bool {

@@ -19,6 +19,7 @@ use crate::{
 pub(super) struct Store {
     pub(super) slots: Vec<Slot>,
     pub(super) workspace: Buffer,
+    pub(super) scratch: Buffer,
     pub(super) cells: Vec<Buffer>,
     /// The slot that owns each cell.
     owners: Vec<SlotId>,
@@ -36,6 +37,9 @@ pub(super) struct Slot {
     pub(super) layout: Layout,
     /// Changes whenever the layout or the known value does.
     pub(super) stamp: u64,
+    /// The slot, and its stamp, that the layout was last derived from. While those hold, so does the layout.
+    pub(super) source: (SlotId, u64),
+    pub(super) contiguous: bool,
     pub(super) at: Location,
     /// The cell that it owns. Carried values trade cells with the slots that computed them.
     pub(super) cell: usize,
@@ -59,7 +63,8 @@ impl Slot {
     #[inline]
     pub(super) fn set_layout(&mut self, layout: &Layout) {
         if self.layout != *layout {
-            self.layout = layout.clone();
+            (self.layout, self.contiguous, self.source.0) =
+                (layout.clone(), layout.is_contiguous(), SlotId::MAX);
             self.stamp += 1;
         }
     }
@@ -78,12 +83,15 @@ impl Store {
             is_tensor: info.ty.is_tensor(),
             layout: Layout::scalar(),
             stamp: 0,
+            source: (SlotId::MAX, 0),
+            contiguous: true,
             at: Location { place: Place::Workspace, range: 0..0 },
             cell,
         });
         let mut store = Self {
             slots: slots.collect(),
             workspace: Buffer::default(),
+            scratch: Buffer::default(),
             cells: (0..count).map(|_| Buffer::default()).collect(),
             owners: (0..count).collect(),
             known: vec![None; count],
@@ -95,7 +103,7 @@ impl Store {
     }
 
     pub(super) fn held_bytes(&self) -> usize {
-        self.cells.iter().chain([&self.workspace]).map(Buffer::capacity).sum()
+        self.cells.iter().chain([&self.workspace, &self.scratch]).map(Buffer::capacity).sum()
     }
 
     #[inline]
@@ -171,7 +179,11 @@ impl Store {
             for it in moves {
                 match self.slots.get_disjoint_mut([it.to, it.from]) {
                     Ok([to, from]) if to.is_tensor => {
-                        _ = (to.set_layout(&from.layout), to.at = from.at.clone())
+                        if to.source != (it.from, from.stamp) {
+                            to.set_layout(&from.layout);
+                            to.source = (it.from, from.stamp);
+                        }
+                        to.at = from.at.clone();
                     }
                     Ok(_) => self.data[it.to] = self.datum(it.from, it.dying),
                     Err(_) => {}

@@ -98,6 +98,6 @@ fn values_share_the_workspace_and_an_add_overwrites_its_input() -> Test {
     let layer = |x: Value, _| x.cumsum(0)?.try_add(&input);
     let graph = builder.clone().finish([("y", (0..10).try_fold(input.clone(), layer)?.max(..)?)])?;
     let held = measure(&graph, &x).1;
-    assert!((2 * x.bytes().len()..5 * x.bytes().len() / 2).contains(&held), "{held} bytes");
+    assert!(held < 2 * x.bytes().len(), "twenty values take {held} bytes");
     Ok(())
 }

@@ -68,9 +68,11 @@ fn a_chain_has_outputs_of_several_shapes() {
 #[test]
 fn a_reduction_closes_a_chain() {
     let (points, centres) = (wave(&[701, 1, 16]), wave(&[9, 16]));
-    rewrites_to!([points, centres] => points.try_sub(centres)?.square()?.sum(2), ["Sub+Square+Sum"]);
-    rewrites_to!([points, centres] => points.try_sub(centres)?.square()?.sum(..), ["Sub+Square+Sum"]);
-    rewrites_to!([points, centres] => points.try_mul(centres)?.max(0), ["Mul+Max"]);
+    rewrites_to!([points, centres] => points.try_sub(centres)?.square()?.sum(2), ["Sub+Square+ReduceSum"]);
+    rewrites_to!([points, centres] => points.try_sub(centres)?.square()?.sum(..), ["Sub+Square+ReduceSum"]);
+    rewrites_to!([points, centres] => centres.try_sub(points)?.abs()?.sum(-1), ["Sub+Abs+ReduceSum"]);
+    rewrites_to!([points, centres] => points.try_add(centres)?.square()?.sum(2), ["Add+Square+ReduceSum"]);
+    rewrites_to!([points, centres] => points.try_mul(centres)?.max(0), ["Mul+ReduceMax"]);
 }
 
 #[test]

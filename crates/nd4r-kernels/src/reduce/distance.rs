@@ -54,6 +54,9 @@ fn distances_of<T: Real>(
     let chunk = (32usize << 10).div_ceil(len + 16);
     let data = sides.map(|(bytes, _)| if bytes.is_empty() { &[] } else { cast_slice::<_, T>(bytes) });
     let steps = sides.map(|(_, layout)| layout.strides().last().map_or(0, |&stride| stride));
+    if let Some(few) = Few::of(metric, len, sides.map(|side| side.1)) {
+        return few.measure(cpu, data, output);
+    }
     cpu.for_each(Chunks::new(output, chunk), |task, mut output| {
         let [left, right] = sides.map(|(_, layout)| layout.runs(task * chunk..task * chunk + output.len()));
         for ((left, count), (right, _)) in left.zip(right) {
@@ -69,6 +72,88 @@ fn distances_of<T: Real>(
 
 /// The vectors in a block.
 const STEPS: usize = 64;
+
+/// Many short rows, each against the same few. Those are transposed, so that each lane measures one of them and
+/// no sum crosses lanes.
+struct Few<'a> {
+    metric: Metric,
+    len: usize,
+    /// Which side has the few.
+    side: usize,
+    layouts: [&'a Layout; 2],
+    count: usize,
+}
+
+impl<'a> Few<'a> {
+    /// The elements of the transposed rows, which stay in the first-level cache.
+    const ROOM: usize = 2048;
+    /// A multiple of every vector's length.
+    const LANES: usize = 16;
+    /// Longer rows need pairwise sums.
+    const LONGEST: usize = 64;
+
+    fn of(metric: Metric, len: usize, layouts: [&'a Layout; 2]) -> Option<Self> {
+        let count = *layouts[0].shape().last()?;
+        let repeats =
+            |layout: &Layout| layout.axes().rev().skip(1).all(|(size, stride)| size == 1 || stride == 0);
+        let side =
+            (0..2).find(|&side| repeats(layouts[side]) && layouts[1 - side].strides().last() == Some(&0))?;
+        let fits = (1..=Self::LONGEST).contains(&len)
+            && count >= 4
+            && count.next_multiple_of(Self::LANES) * len <= Self::ROOM;
+        let sums = matches!(metric, Metric::SquaredEuclidean | Metric::Euclidean | Metric::Manhattan);
+        (fits && sums).then_some(Self { metric, len, side, layouts, count })
+    }
+
+    fn measure<T: Real>(&self, cpu: &Cpu, data: [&[T]; 2], output: &mut [T]) {
+        let &Self { metric, len, side, layouts, count } = self;
+        let (width, mut columns) = (count.next_multiple_of(Self::LANES), [T::ZERO; Self::ROOM]);
+        for (column, start) in layouts[side].offsets().take(count).enumerate() {
+            data[side][start..start + len]
+                .iter()
+                .enumerate()
+                .for_each(|(at, &value)| columns[at * width + column] = value);
+        }
+        let chunk = (32usize << 10).div_ceil(len * count) * count;
+        cpu.for_each(Chunks::new(output, chunk), |task, output| {
+            let starts = layouts[1 - side].runs(task * chunk..task * chunk + output.len());
+            dispatch!(cpu.isa(), simd => for ((start, _), output) in starts.zip(output.chunks_exact_mut(count)) {
+                let row = &data[1 - side][start..start + len];
+                match metric {
+                    Metric::Manhattan => across(simd, row, &columns, width, output, #[inline(always)] |apart| apart.abs()),
+                    _ => across(simd, row, &columns, width, output, #[inline(always)] |apart| apart * apart),
+                }
+            });
+            if metric == Metric::Euclidean {
+                output.iter_mut().for_each(|distance| *distance = T::of(distance.wide().sqrt()));
+            }
+        });
+    }
+}
+
+/// Sums the terms of the differences between `row` and each column, in two chains that hide each other's latency.
+#[inline(always)]
+fn across<S: Simd, T: Real>(
+    simd: S,
+    row: &[T],
+    columns: &[T],
+    width: usize,
+    output: &mut [T],
+    term: impl Fn(T::Vector<S>) -> T::Vector<S>,
+) {
+    let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::ZERO));
+    for (group, output) in output.chunks_mut(lanes).enumerate() {
+        let (mut older, mut newer) = (zero, zero);
+        for (at, &value) in row.iter().enumerate() {
+            let column = T::Vector::<S>::from_slice(simd, &columns[at * width + group * lanes..][..lanes]);
+            (older, newer) = (newer, older + term(column - value));
+        }
+        match output.len() {
+            len if len == lanes => (older + newer).store_slice(output),
+            len => output.copy_from_slice(&(older + newer).as_slice()[..len]),
+        }
+    }
+}
 
 struct Pair<'a, S, T> {
     simd: S,

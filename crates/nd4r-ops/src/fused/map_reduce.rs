@@ -7,9 +7,11 @@ use smallvec::SmallVec;
 
 use super::Chain;
 use crate::{
-    Binding, Call, Chunks, Context, Fact, Inferred, Op, PerOutput, Result, Step, View, arity, ensure,
+    Binding, Call, Chunks, Context, Fact, Inferred, Op, PerOutput, Result, Step, View, arity,
+    elementwise::{Func, Id, Node},
+    ensure,
     pipeline::Pipeline,
-    reduction::{Axes, Reduce, ReduceKind},
+    reduction::{Axes, Distance, Metric, Reduce, ReduceKind},
 };
 
 /// The bytes of the expression's result that exist at once: they stay in the second-level cache.
@@ -41,6 +43,15 @@ impl Op for MapReduce {
             Axes::List(axes) => resolve_axes(axes, mapped.rank())?,
             _ => (0..mapped.rank()).collect(),
         };
+        if let (Some(distance), true) =
+            (self.as_distance(inputs), reduced[..] == [mapped.rank().wrapping_sub(1)])
+        {
+            let Binding::Step(step) = distance.bind(inputs, distance.infer(inputs)?.shapes(), context)?
+            else {
+                unreachable!("it computes")
+            };
+            return Ok(Step { layouts: [Layout::contiguous(&shapes[0])?].into(), ..step }.into());
+        }
         let long = || (0..mapped.rank()).filter(|&axis| mapped.shape()[axis] > 1);
         let result = self.reduce.types(&[dtype])?[0];
         let tiles = |axis| Tiles::new(self, inputs, &mapped, axis, dtype.size(), result.size(), context);
@@ -65,6 +76,28 @@ impl MapReduce {
     fn mapped(&self, inputs: &[Fact<'_>]) -> Result<(DType, Layout)> {
         let dtype = self.chain.types(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?[0];
         Ok((dtype, Layout::contiguous(&self.chain.infer(inputs)?.shapes()[0])?))
+    }
+
+    /// A sum of squared or absolute differences has a kernel that never stores them.
+    fn as_distance(&self, inputs: &[Fact<'_>]) -> Option<Distance> {
+        let (expr, [a, b]) = (&self.chain.expr, inputs) else { return None };
+        let node = |id: Id| expr.nodes()[id.index()];
+        let (metric, difference) = match node(expr.outputs()[0]) {
+            Node::Apply(Func::Square, [x, ..]) => (Metric::SquaredEuclidean, x),
+            Node::Apply(Func::Mul, [x, y, _]) if x == y => (Metric::SquaredEuclidean, x),
+            Node::Apply(Func::Pow, [x, y, _]) if matches!(node(y), Node::Constant(it) if it.value().real() == 2.0) => {
+                (Metric::SquaredEuclidean, x)
+            }
+            Node::Apply(Func::Abs, [x, ..]) => (Metric::Manhattan, x),
+            _ => return None,
+        };
+        let Node::Apply(Func::Sub, [x, y, _]) = node(difference) else { return None };
+        let plain = matches!((node(x), node(y)), (Node::Input(x), Node::Input(y)) if x != y)
+            && matches!(a.dtype, DType::F32 | DType::F64);
+        let sums =
+            self.reduce.kind == ReduceKind::Sum && self.reduce.dtype.is_none_or(|dtype| dtype == a.dtype);
+        (plain && sums && a.shape().last().is_some_and(|len| *len > 0 && b.shape().last() == Some(len)))
+            .then_some(Distance { metric })
     }
 
     fn whole(&self, inputs: &[Fact<'_>], context: &Context) -> Result<Step> {

@@ -1,6 +1,7 @@
 //! The table of op cases, by family.
 
 mod elementwise;
+#[cfg(feature = "fft")]
 mod fourier;
 mod generate;
 mod linalg;
