@@ -70,13 +70,16 @@ pub fn multiply(
 
 const MOST_PARTS: usize = 64;
 
-/// Cuts the output into runs of rows that cost about the same, and gives the first row of each.
+/// The number of a row, and the output from there on. Only one task ever takes the lock.
+type Run<'a> = (usize, Mutex<&'a mut [u8]>);
+
+/// Cuts the output into runs of rows that cost about the same.
 fn balance<'a>(
     cpu: &Cpu,
     pattern: Pattern<'_>,
     mut output: &'a mut [u8],
     row_bytes: usize,
-) -> SmallVec<[(usize, Mutex<&'a mut [u8]>); MOST_PARTS]> {
+) -> SmallVec<[Run<'a>; MOST_PARTS]> {
     let rows = output.len() / row_bytes;
     let count = if cpu.threads() == 1 { 1 } else { (8 * cpu.threads()).min(MOST_PARTS) };
     // An empty row costs about as much as an entry.

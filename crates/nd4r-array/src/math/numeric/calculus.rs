@@ -33,13 +33,12 @@ pub trait Calculus: Math + Sized {
     /// a vector.
     fn gradient(&self, spacing: impl Operand<Self::Tensor>, axis: isize) -> Result<Self::Tensor> {
         let y = inexact(self)?;
-        let slopes = if is_step(spacing.arg()) {
-            even_gradient(&y, spacing.arg(), axis)?
-        } else {
-            let y = y.moveaxis(axis, -1)?;
-            uneven_gradient(&y, &beside(&y, inexact(&y.lift(spacing.arg())?)?)?)?.moveaxis(-1, axis)?
-        };
-        slopes.cast(y.dtype())
+        let spacing = inexact(&y.lift(spacing.arg())?)?;
+        if is_step(spacing.arg()) {
+            return even_gradient(&y, &spacing.cast(y.dtype())?, axis);
+        }
+        let y = y.moveaxis(axis, -1)?;
+        uneven_gradient(&y, &beside(&y, spacing)?)?.moveaxis(-1, axis)
     }
 
     /// The integral along `axis` by the trapezoidal rule. Coordinates are a vector, or have the rank of `self`.
@@ -54,7 +53,7 @@ pub trait Calculus: Math + Sized {
             let x = if axis == -1 || x.ndim()? == 1 { x } else { x.moveaxis(axis, -1)? };
             heights.try_mul(beside(&y, x)?.diff(1, -1)?)?
         };
-        areas.try_div(2.0)?.sum(-1)
+        areas.sum(-1)?.try_div(2.0)
     }
 
     /// The line through the points `(xp, fp)`, at each element. `xp` must increase, and beyond its ends the
@@ -74,19 +73,21 @@ pub trait Calculus: Math + Sized {
 
 impl<M: Math> Calculus for M {}
 
-fn even_gradient<T: Tensor>(y: &T, step: Arg<'_, T>, axis: isize) -> Result<T> {
+fn even_gradient<T: Tensor>(y: &T, step: &T, axis: isize) -> Result<T> {
     let (earlier, later) = neighbours(y, 2, axis)?;
-    let inside = later.try_sub(earlier)?.try_div(2.0)?;
-    concat(&[rise(y, 0, axis)?, inside, rise(y, -2, axis)?], axis)?.try_div(step)
+    let inside = later.try_sub(earlier)?.try_div(step.try_mul(2.0)?)?;
+    let end = |first| rise(y, first, axis)?.try_div(step);
+    concat(&[end(0)?, inside, end(-2)?], axis)
 }
 
 /// Along the last axis. The slopes on either side are each weighted by the width of the other side.
 fn uneven_gradient<T: Tensor>(y: &T, x: &T) -> Result<T> {
-    let widths = x.diff(1, -1)?;
-    let slopes = y.diff(1, -1)?.try_div(&widths)?;
-    let ((left, right), (before, after)) = (neighbours(&slopes, 1, -1)?, neighbours(&widths, 1, -1)?);
-    let inside = left.try_mul(&after)?.try_add(right.try_mul(&before)?)?.try_div(before.try_add(after)?)?;
-    let end = |first| rise(y, first, -1)?.try_div(rise(x, first, -1)?);
+    let (left, right) = neighbours(&y.diff(1, -1)?, 1, -1)?;
+    let (before, after) = neighbours(&x.diff(1, -1)?, 1, -1)?;
+    let span = before.try_add(&after)?;
+    let weight = |own: &T, other: &T| other.try_div(own.try_mul(&span)?)?.cast(y.dtype());
+    let inside = left.try_mul(weight(&before, &after)?)?.try_add(right.try_mul(weight(&after, &before)?)?)?;
+    let end = |first| rise(y, first, -1)?.try_div(rise(x, first, -1)?)?.cast(y.dtype());
     concat(&[end(0)?, inside, end(-2)?], -1)
 }
 

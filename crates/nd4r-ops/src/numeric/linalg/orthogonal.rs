@@ -87,7 +87,7 @@ pub(super) fn qr<T: Field>(
         write(r, columns, |row, column| reflections.r(row, column));
         for (index, row) in elements_mut::<T>(r).chunks_mut(columns.max(1)).enumerate().take(sizes.least()) {
             let turn = phase(index).conjugate();
-            row[index..].iter_mut().for_each(|element| *element = *element * turn);
+            row[index..].iter_mut().for_each(|element| *element *= turn);
             row[index] = row[index].parts().re.into();
         }
         if basis != Basis::Omitted {
