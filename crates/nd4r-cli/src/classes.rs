@@ -38,18 +38,15 @@ pub fn for_classes(labels: &[String], classes: usize) -> Option<Vec<&str>> {
 pub fn print_best(out: &mut dyn Write, scores: &Array, count: usize, labels: Option<&[&str]>) -> Result<()> {
     let (batch, classes) = (scores.shape()[0], scores.shape()[1]);
     let (given, softened) = (scores.to_vec::<f64>()?, scores.softmax(-1)?.to_vec::<f64>()?);
-    let count = count.min(classes);
-    let best = scores.top_k(count, -1)?.1.to_vec::<u64>()?;
-    for row in 0..batch {
+    for (row, best) in top_n(scores, count)?.into_iter().enumerate() {
         let given = &given[row * classes..][..classes];
         let is_probability =
             given.iter().all(|&score| score >= 0.0) && (given.iter().sum::<f64>() - 1.0).abs() < 1e-2;
         if batch > 1 {
             writeln!(out, "  row {row}")?;
         }
-        for (rank, &class) in (1..).zip(&best[row * count..][..count]) {
-            let class = class as usize;
-            let percent = 100.0 * if is_probability { given[class] } else { softened[row * classes + class] };
+        for (rank, (class, score)) in (1..).zip(best) {
+            let percent = 100.0 * if is_probability { score } else { softened[row * classes + class] };
             let label = labels.map_or(String::new(), |labels| {
                 format!("  {}", labels[class].replace(char::is_control, " "))
             });

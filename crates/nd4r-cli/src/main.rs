@@ -3,8 +3,11 @@
 
 mod bench;
 mod classes;
+mod compare;
+mod convert;
 mod demo;
 mod engine;
+mod files;
 mod inputs;
 mod inspect;
 mod outputs;
@@ -34,6 +37,10 @@ enum Command {
     Verify(verify::Verify),
     /// Describe a model, an array or a picture
     Inspect(inspect::Inspect),
+    /// Convert between formats of arrays and pictures, whole or in part
+    Convert(convert::Convert),
+    /// Count the elements that differ between two files, and show the worst
+    Compare(compare::Compare),
 }
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
@@ -53,6 +60,8 @@ fn main() -> ExitCode {
         Command::Bench(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
+        Command::Convert(command) => command.execute(out),
+        Command::Compare(command) => command.execute(out),
     };
     let status = outcome.unwrap_or_else(|error| {
         // There is nowhere left to report a failure of this.

@@ -13,7 +13,7 @@ use clap::{Args, ValueEnum};
 use nd4r::{io::Format, onnx::Model, ops::Context};
 pub use values::statistics;
 
-use crate::{Result, Status, inputs::is_protobuf};
+use crate::{Result, Status, files::Reading, inputs::is_protobuf};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -25,6 +25,8 @@ pub struct Inspect {
     /// Print the graph as it is after the rewrites
     #[arg(long, requires = "graph")]
     optimized: bool,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -47,18 +49,7 @@ impl Inspect {
                     Form::Dot => write!(out, "{}", graph.dot())?,
                 }
             }
-            None if self.holds_arrays()? => file::describe(out, &self.file)?,
-            None if is_protobuf(&self.file) => {
-                for array in nd4r::onnx::load_datum(&self.file, None)?.arrays() {
-                    writeln!(
-                        out,
-                        "ONNX tensor, {}{:?}  {}",
-                        array.dtype(),
-                        array.shape(),
-                        statistics(array)?
-                    )?;
-                }
-            }
+            None if self.holds_arrays()? => file::describe(out, self.reading.open(&self.file)?)?,
             None => self.describe_model(out)?,
         }
         Ok(Status::Success)
@@ -67,6 +58,9 @@ impl Inspect {
     /// ONNX has no signature, so a model is what is left. The extension makes for the better message about a
     /// damaged file.
     fn holds_arrays(&self) -> Result<bool> {
+        if is_protobuf(&self.file) || self.reading.is_raw(&self.file) {
+            return Ok(true);
+        }
         let mut start = Vec::new();
         let read = File::open(&self.file)
             .and_then(|file| file.take(Format::SIGNATURE_LEN as u64).read_to_end(&mut start));

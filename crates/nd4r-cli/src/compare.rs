@@ -1,0 +1,81 @@
+//! `nd4r compare`.
+
+use std::{io::Write, path::PathBuf};
+
+use clap::Args;
+use nd4r::{
+    Array,
+    array::{Tolerance, compare},
+};
+
+use crate::{Result, Status, files::Reading};
+
+#[derive(Args)]
+pub struct Compare {
+    /// An array, an archive or a picture
+    actual: PathBuf,
+    /// What it should be. Archives are compared member by member, by name
+    expected: PathBuf,
+    /// The difference allowed, as a share of the expected magnitude
+    #[arg(long, value_name = "R", default_value_t = 0.0, value_parser = parse_tolerance)]
+    rtol: f64,
+    /// The difference allowed on top of that
+    #[arg(long, value_name = "A", default_value_t = 0.0, value_parser = parse_tolerance)]
+    atol: f64,
+    /// Count NaN against NaN as a mismatch. NaN against a number always is one
+    #[arg(long)]
+    nan_differs: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Compare {
+    pub fn execute(self, out: &mut dyn Write) -> Result<Status> {
+        let (mut actual, mut expected) =
+            (self.reading.open(&self.actual)?, self.reading.open(&self.expected)?);
+        let mut all_match = true;
+        if let ([left], [right]) = (&actual.names[..], &expected.names[..]) {
+            let (matches, verdict) = self.judge(&actual.source.read(left)?, &expected.source.read(right)?)?;
+            writeln!(out, "{verdict}")?;
+            all_match = matches;
+        } else {
+            for name in
+                actual.names.iter().chain(expected.names.iter().filter(|name| !actual.names.contains(name)))
+            {
+                let (matches, verdict) = match (actual.names.contains(name), expected.names.contains(name)) {
+                    (true, true) => self.judge(&actual.source.read(name)?, &expected.source.read(name)?)?,
+                    (true, false) => (false, format!("only in {}", self.actual.display())),
+                    (false, _) => (false, format!("only in {}", self.expected.display())),
+                };
+                writeln!(out, "{}: {verdict}", name.escape_debug())?;
+                all_match &= matches;
+            }
+        }
+        Ok(if all_match { Status::Success } else { Status::Difference })
+    }
+
+    /// Equal values of different types match.
+    fn judge(&self, actual: &Array, expected: &Array) -> Result<(bool, String)> {
+        if actual.shape() != expected.shape() {
+            return Ok((
+                false,
+                format!("the shapes differ: {:?} against {:?}", actual.shape(), expected.shape()),
+            ));
+        }
+        let tolerance =
+            Tolerance { relative: self.rtol, absolute: self.atol, nan_equals_nan: !self.nan_differs };
+        let comparison = compare(actual, expected, tolerance)?;
+        let types = match (actual.dtype(), expected.dtype()) {
+            (left, right) if left != right => format!(" ({left} against {right})"),
+            _ => String::new(),
+        };
+        Ok((comparison.matches(), format!("{comparison}{types}")))
+    }
+}
+
+fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|value| (0.0..f64::INFINITY).contains(value))
+        .ok_or("expected a finite number that is not negative")
+}
