@@ -1,0 +1,3 @@
+//! Tests of the `nd4r` command.
+
+mod files;
