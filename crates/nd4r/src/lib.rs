@@ -21,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+pub mod example;
 #[cfg(feature = "exec")]
 mod program;
 
