@@ -165,9 +165,9 @@ fn extrema_and_their_positions_match_naive_loops() {
         let chosen = layouts.iter().enumerate().filter(|(at, _)| dtype == DType::F32 || (at + turn) % 4 == 0);
         for (number, layout) in chosen {
             let input = Aligned::of(dtype, layout.span().end, |at| match dtype.kind() {
-                Kind::Bool => (noise(at) % 3 == 0).into(),
+                Kind::Bool => noise(at).is_multiple_of(3).into(),
                 Kind::Signed | Kind::Unsigned => noise(at % 997).into(),
-                _ if number % 2 == 1 && noise(at) % 101 == 0 => f64::NAN.into(),
+                _ if number % 2 == 1 && noise(at).is_multiple_of(101) => f64::NAN.into(),
                 _ => Scalar::Complex(uniform(at % 997), uniform(at % 5)),
             });
             let read = |at: &usize| Scalar::read(dtype, input.bytes(), *at);
