@@ -35,10 +35,12 @@ class Session:
     """The binary, and a folder for one case's files."""
 
     def __init__(self, binary: Path, folder: Path) -> None:
+        """Keep both."""
         self.binary = binary
         self.folder = folder
 
     def convert(self, data: bytes, extension: str, *options: str) -> io.BytesIO:
+        """The file that `nd4r convert` makes of this one."""
         source, target = self.folder / "source", self.folder / f"target.{extension}"
         source.write_bytes(data)
         command = [str(self.binary), "convert", str(source), str(target), *options]
@@ -47,6 +49,7 @@ class Session:
         return io.BytesIO(target.read_bytes())
 
     def read(self, data: bytes, *options: str) -> Array:
+        """The array that nd4r sees in this file."""
         return np.asarray(np.load(self.convert(data, "npy", *options)))
 
 
@@ -58,6 +61,7 @@ def noise(shape: tuple[int, ...], code: str) -> Array:
 
 
 def same(found: Array, expected: Array, tolerance: float = 0) -> None:
+    """Require the same type, shape and bits, or else values within the tolerance."""
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape), (
         f"found {found.dtype} {found.shape}"
     )
@@ -67,6 +71,7 @@ def same(found: Array, expected: Array, tolerance: float = 0) -> None:
 
 
 def npy_bytes(array: Array, version: int = 1) -> bytes:
+    """The file that NumPy writes."""
     file = io.BytesIO()
     np.lib.format.write_array(file, array, version=(version, 0))
     return file.getvalue()
@@ -75,6 +80,7 @@ def npy_bytes(array: Array, version: int = 1) -> bytes:
 def npy(
     nd4r: Session, code: str, mark: str, order: Literal["C", "F"], version: int, shape: tuple[int, ...]
 ) -> None:
+    """Each way goes through the plain form, so that a fault in reading cannot cancel one in writing."""
     plain = noise(shape, code)
     stored = plain.astype(mark + code, order=order)
     same(nd4r.read(npy_bytes(stored, version), "--order", "c"), plain)
@@ -86,6 +92,7 @@ def npy(
 
 
 def archive(nd4r: Session, source: str, target: str) -> None:
+    """Every type and awkward names survive, and in NPZ so does their order."""
     arrays = {f"layer/{code} é": noise((3, 2), code) for code in reversed(TYPES[:-1])}
     arrays |= {"scalar": noise((), "f4"), "empty": noise((0, 2), "i2")}
     file = io.BytesIO()
@@ -104,6 +111,7 @@ def archive(nd4r: Session, source: str, target: str) -> None:
 
 
 def sparse(nd4r: Session, kind: str, code: str) -> None:
+    """A matrix in one of SciPy's formats comes out right, dense and sparse."""
     levels = noise((6, 8), "u1")
     dense, file = (levels * (levels < 60)).astype(code), io.BytesIO()
     scipy.sparse.save_npz(file, getattr(scipy.sparse, kind)(dense))
@@ -120,6 +128,7 @@ def pillows(file: io.BytesIO) -> Array:
 
 
 def photo(size: tuple[int, int], mode: str) -> Image.Image:
+    """Noise in one of Pillow's modes."""
     if mode == "I;16":
         return Image.fromarray(noise(size, "u2"))
     channels = 4 if mode.endswith("A") else 3
@@ -127,6 +136,7 @@ def photo(size: tuple[int, int], mode: str) -> Image.Image:
 
 
 def from_pillow(nd4r: Session, kind: str, mode: str, options: dict[str, Any], size: tuple[int, int]) -> None:
+    """What Pillow writes is read as Pillow reads it."""
     file, exif = io.BytesIO(), Image.Exif()
     if "orientation" in options:
         exif[0x112] = options["orientation"]
@@ -136,6 +146,7 @@ def from_pillow(nd4r: Session, kind: str, mode: str, options: dict[str, Any], si
 
 
 def to_pillow(nd4r: Session, extension: str, channels: int, code: str, size: tuple[int, int]) -> None:
+    """Pillow reads what nd4r writes."""
     pixels = noise((*size, channels), code)
     found = pillows(nd4r.convert(npy_bytes(np.asfortranarray(pixels)), extension))
     if code == "u2" and channels > 1:
@@ -174,6 +185,7 @@ def interlaced(nd4r: Session, size: tuple[int, int]) -> None:
 
 
 def resized(nd4r: Session, name: str, mode: str, size: tuple[int, int]) -> None:
+    """Resizing gives Pillow's levels."""
     picture = photo((41, 67), mode)
     shape = f"{size[0]},{size[1]},{len(picture.getbands())}"
     found = nd4r.read(npy_bytes(np.asarray(picture)), "--preprocess", f"raw,nhwc,{name}", "--shape", shape)
@@ -182,6 +194,7 @@ def resized(nd4r: Session, name: str, mode: str, size: tuple[int, int]) -> None:
 
 
 def cases() -> Iterator[tuple[Callable[..., None], tuple[Any, ...]]]:
+    """Each check, with each combination of its arguments."""
     archives = ["savez", "savez_compressed", "safetensors"]
     kinds = [
         f"{layout}_{kind}" for layout in ("csr", "csc", "coo", "dia", "bsr") for kind in ("array", "matrix")
@@ -214,6 +227,7 @@ def cases() -> Iterator[tuple[Callable[..., None], tuple[Any, ...]]]:
 
 
 def passes(binary: Path, case: tuple[Callable[..., None], tuple[Any, ...]]) -> bool:
+    """Run one case in a folder of its own."""
     check, arguments = case
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -225,6 +239,7 @@ def passes(binary: Path, case: tuple[Callable[..., None], tuple[Any, ...]]) -> b
 
 
 def main() -> None:
+    """Run every case."""
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     with ThreadPoolExecutor(4) as pool:

@@ -1,4 +1,4 @@
-"""Time nd4r's files beside NumPy's and Pillow's: file_timings.py STOPWATCH.
+"""Time nd4r's files beside NumPy's and Pillow's: files.py STOPWATCH.
 
 STOPWATCH is what `cargo build --release -p nd4r-io --example stopwatch` makes. Needs NumPy, Pillow and
 scikit-image, for a photograph. The files go in the temporary folder, which should be on the disk of interest.
@@ -20,7 +20,7 @@ import skimage.data
 from numpy.typing import NDArray
 from PIL import Image
 
-ROUNDS = 9
+ROUNDS = 11
 PICTURES: dict[str, dict[str, Any]] = {
     "baseline.jpg": {"quality": 90},
     "progressive.jpg": {"quality": 90, "progressive": True},
@@ -30,6 +30,7 @@ PICTURES: dict[str, dict[str, Any]] = {
 
 
 def save_synced(path: Path, array: NDArray[np.float32]) -> None:
+    """Save as durably as nd4r does."""
     with path.open("wb") as file:
         np.save(file, array)
         file.flush()
@@ -37,6 +38,7 @@ def save_synced(path: Path, array: NDArray[np.float32]) -> None:
 
 
 def decode(path: Path) -> None:
+    """Read a picture into an array."""
     np.asarray(Image.open(path))
 
 
@@ -55,6 +57,7 @@ def race(stopwatch: "subprocess.Popen[str]", job: str, path: Path, peer: Callabl
 
 
 def main() -> None:
+    """Print the median time of each job."""
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     with (
