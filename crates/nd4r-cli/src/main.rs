@@ -38,7 +38,7 @@ enum Command {
     /// Describe a model, an array or a picture
     Inspect(inspect::Inspect),
     /// Convert between formats of arrays and pictures, whole or in part
-    Convert(convert::Convert),
+    Convert(Box<convert::Convert>),
     /// Count the elements that differ between two files, and show the worst
     Compare(compare::Compare),
 }

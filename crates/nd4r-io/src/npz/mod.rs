@@ -1,5 +1,6 @@
 //! NPZ: a ZIP archive of NPY files. [`Archive`](crate::Archive) reads it, one member at a time.
 
+mod fuse;
 mod sparse;
 
 use std::{
@@ -7,6 +8,7 @@ use std::{
     path::Path,
 };
 
+use fuse::Fuse;
 use nd4r_array::{Array, ArrayView};
 pub use sparse::{save_sparse, write_sparse};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
@@ -45,23 +47,23 @@ pub fn write(
     arrays: &[(&str, &ArrayView<'_>)],
     compression: Compression,
 ) -> Result<()> {
-    let mut archive = Writer::new(&mut writer, compression);
+    let mut archive = Writer::new(&mut writer, compression)?;
     archive.add_arrays(arrays)?;
     archive.finish()
 }
 
 struct Writer<'a> {
-    zip: ZipWriter<&'a mut dyn WriteSeek>,
+    zip: ZipWriter<Fuse<'a>>,
     method: CompressionMethod,
 }
 
 impl<'a> Writer<'a> {
-    fn new(writer: &'a mut dyn WriteSeek, compression: Compression) -> Self {
+    fn new(writer: &'a mut dyn WriteSeek, compression: Compression) -> Result<Self> {
         let method = match compression {
             Compression::Stored => CompressionMethod::Stored,
             Compression::Deflated => CompressionMethod::Deflated,
         };
-        Self { zip: ZipWriter::new(writer), method }
+        Ok(Self { zip: ZipWriter::new(Fuse::new(writer)?), method })
     }
 
     fn add_arrays(&mut self, arrays: &[(&str, &ArrayView<'_>)]) -> Result<()> {

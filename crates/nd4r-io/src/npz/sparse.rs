@@ -37,7 +37,7 @@ pub fn save_sparse(path: impl AsRef<Path>, matrix: &Csr, compression: Compressio
 
 /// Writes a matrix that SciPy loads as a `csr_array`.
 pub fn write_sparse(mut writer: impl Write + Seek, matrix: &Csr, compression: Compression) -> Result<()> {
-    let mut archive = Writer::new(&mut writer, compression);
+    let mut archive = Writer::new(&mut writer, compression)?;
     let shape = matrix.shape().map(|size| size as u64);
     archive.add_arrays(&[
         ("indices", matrix.columns()),

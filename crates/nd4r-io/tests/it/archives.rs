@@ -115,3 +115,21 @@ fn a_header_length_may_spell_another_signature() {
     assert!(start.starts_with(b"P5\n"));
     assert_eq!(Format::detect(&start), Some(Format::Safetensors));
 }
+
+#[test]
+fn running_out_of_room_anywhere_is_an_error() {
+    type Writer = fn(Cursor<&mut [u8]>, &ArrayView<'_>) -> nd4r_io::Result<()>;
+    let writers: [Writer; 4] = [
+        |room, array| npz::write(room, &[("a", array), ("b", array)], npz::Compression::Stored),
+        |room, array| npz::write(room, &[("a", array), ("b", array)], npz::Compression::Deflated),
+        |room, array| safetensors::write(room, &[("a", array)], &[]),
+        |room, array| nd4r_io::picture::write(room, Format::Png, array),
+    ];
+    let array = counting(&[2, 3], DType::U8);
+    for write in writers {
+        let mut room = [0; 600];
+        let len = (0..room.len()).find(|&len| write(Cursor::new(&mut room[..len]), &array).is_ok()).unwrap();
+        let read = Archive::from_bytes(&room[..len]).unwrap().read_all().unwrap();
+        assert_eq!(read[0].1.bytes(), array.bytes());
+    }
+}
