@@ -178,13 +178,7 @@ impl Product {
         let depth_block = match method {
             // Few rows leave nothing to reuse, so what counts is long streams from memory, and few at once.
             Method::Packed if m <= TILE_ROWS => 2048,
-            Method::InPlace if m <= 2 * TILE_ROWS && far_rows && b_extent > 1 << 16 => {
-                if m <= 2 {
-                    8
-                } else {
-                    16
-                }
-            }
+            Method::InPlace if m <= 2 * TILE_ROWS && far_rows && b_extent > 1 << 16 => 16,
             _ => 384,
         };
         let depth_block =
