@@ -6,6 +6,7 @@ use nd4r_array::{Array, DType};
 use nd4r_graph::{ListOp, Loop, Type, ValueId};
 use nd4r_ops::{Need, Op};
 
+use crate::scalar::Handler;
 pub(crate) use crate::scalar::Opcode;
 
 /// Holds a tensor, a list or an optional.
@@ -36,6 +37,8 @@ pub(crate) struct Code {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Instruction {
     pub(crate) opcode: Opcode,
+    /// The opcode's.
+    pub(crate) handler: Handler,
     pub(crate) to: u32,
     pub(crate) a: u32,
     pub(crate) b: u32,

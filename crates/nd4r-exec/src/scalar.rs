@@ -42,6 +42,76 @@ words! {
     f64: |word| f64::from_bits(word), |value| value.to_bits();
 }
 
+/// Runs the first of some instructions and those after it, up to one that is for control. Returns how many are
+/// left, that one included.
+///
+/// Each handler ends by calling the next, which compiles to a jump of its own. The processor predicts those far
+/// better than the one jump of a `match` in a loop.
+pub(crate) type Handler = fn(&mut [u64], &[Instruction]) -> usize;
+
+/// The most handlers that call each other in a row. It bounds the stack where calls do not become jumps.
+pub(crate) const LONGEST_STRETCH: usize = 256;
+
+/// Runs from instruction `next` until the end, an action, or a cycle that uses up the fuel. Returns that instruction.
+#[inline]
+pub(crate) fn interpret<'a>(
+    instructions: &'a [Instruction],
+    registers: &mut [u64],
+    frames: &mut [FrameState],
+    next: &mut usize,
+    fuel: &mut isize,
+) -> Option<&'a Instruction> {
+    let mut position = *next;
+    loop {
+        let mut instruction = instructions.get(position)?;
+        if instruction.opcode.computes() {
+            position = instructions.len() - (instruction.handler)(registers, &instructions[position..]);
+            instruction = instructions.get(position)?;
+        }
+        let (to, holds) = (instruction.to as usize, || registers[instruction.a as usize] != 0);
+        position += 1;
+        if instruction.opcode == Opcode::Rewind {
+            let frame = &mut frames[instruction.b as usize];
+            frame.cycles += 1;
+            frame.rewind = holds() && frame.cycles < frame.limit;
+            registers[instruction.c as usize] = frame.cycles;
+            if frame.rewind {
+                position = to;
+            }
+            *fuel -= CYCLE_WEIGHT;
+            if *fuel >= 0 {
+                continue;
+            }
+        } else if instruction.opcode != Opcode::Act {
+            if instruction.opcode == Opcode::Jump || !holds() {
+                position = to;
+            }
+            continue;
+        }
+        *next = position;
+        return Some(instruction);
+    }
+}
+
+impl Opcode {
+    /// Whether it writes register `to`, and its operands are all registers.
+    #[inline]
+    pub(crate) fn computes(self) -> bool {
+        !matches!(self, Self::Jump | Self::JumpUnless | Self::Rewind | Self::Act)
+    }
+}
+
+/// The handler that writes a value to register `to`.
+macro_rules! handler {
+    (|$registers:ident, $it:ident| $value:expr) => {
+        |$registers, instructions| {
+            let [$it, rest @ ..] = instructions else { return 0 };
+            $registers[$it.to as usize] = $value;
+            rest.first().map_or(0, |next| (next.handler)($registers, rest))
+        }
+    };
+}
+
 /// Each row is a function, its value for `a` and `b`, and the opcode for each type.
 macro_rules! opcodes {
     (
@@ -74,52 +144,23 @@ macro_rules! opcodes {
                     _ => None,
                 }
             }
-        }
 
-        /// Runs from instruction `next` until the end, an action, or a cycle that uses up the fuel. Returns that
-        /// instruction. All opcodes are arms of one `match`, so each costs one jump.
-        #[inline(never)]
-        pub(crate) fn interpret<'a>(
-            instructions: &'a [Instruction],
-            registers: &mut [u64],
-            frames: &mut [FrameState],
-            next: &mut usize,
-            fuel: &mut isize,
-        ) -> Option<&'a Instruction> {
-            let mut rest = instructions[*next..].iter();
-            let stop = loop {
-                let instruction = rest.next()?;
-                let [to, a, b, c] = [instruction.to, instruction.a, instruction.b, instruction.c].map(|it| it as usize);
-                match instruction.opcode {
-                    Opcode::Move => registers[to] = registers[a],
-                    Opcode::And => registers[to] = registers[a] & registers[b],
-                    Opcode::Select => registers[to] = select_unpredictable(registers[a] != 0, registers[b], registers[c]),
-                    Opcode::Halve => registers[to] = halve(registers[a] as i64, registers[b]) as u64,
-                    Opcode::JumpUnless if registers[a] != 0 => {}
-                    Opcode::Jump | Opcode::JumpUnless => rest = instructions[to..].iter(),
-                    Opcode::Rewind => {
-                        let frame = &mut frames[b];
-                        frame.cycles += 1;
-                        frame.rewind = registers[a] != 0 && frame.cycles < frame.limit;
-                        registers[c] = frame.cycles;
-                        if frame.rewind {
-                            rest = instructions[to..].iter();
-                        }
-                        *fuel -= CYCLE_WEIGHT;
-                        if *fuel < 0 {
-                            break instruction;
-                        }
-                    }
-                    Opcode::Act => break instruction,
-                    $($(Opcode::$name => {
-                        let ($a, $b) = (<$type>::read(registers[a]), <$type>::read(registers[b]));
-                        registers[to] = Word::word($value);
-                    })+)*
-                    $(Opcode::$cast => registers[to] = <$to>::from_scalar(<$from>::read(registers[a]).into()).word(),)*
+            pub(crate) fn handler(self) -> Handler {
+                match self {
+                    Self::Move => handler!(|registers, it| registers[it.a as usize]),
+                    Self::And => handler!(|registers, it| registers[it.a as usize] & registers[it.b as usize]),
+                    Self::Select => handler!(|registers, it| {
+                        select_unpredictable(registers[it.a as usize] != 0, registers[it.b as usize], registers[it.c as usize])
+                    }),
+                    Self::Halve => handler!(|registers, it| halve(registers[it.a as usize] as i64, registers[it.b as usize]) as u64),
+                    Self::Jump | Self::JumpUnless | Self::Rewind | Self::Act => |_, rest| rest.len(),
+                    $($(Self::$name => handler!(|registers, it| {
+                        let ($a, $b) = (<$type>::read(registers[it.a as usize]), <$type>::read(registers[it.b as usize]));
+                        Word::word($value)
+                    }),)+)*
+                    $(Self::$cast => handler!(|registers, it| <$to>::from_scalar(<$from>::read(registers[it.a as usize]).into()).word()),)*
                 }
-            };
-            *next = instructions.len() - rest.len();
-            Some(stop)
+            }
         }
     };
 }

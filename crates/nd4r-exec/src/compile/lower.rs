@@ -7,7 +7,10 @@ use nd4r_graph::{Facts, Graph, Kind, Node, Type, ValueId};
 use nd4r_ops::{Need, Op, select::Gather};
 
 use super::liveness;
-use crate::code::{Action, Code, Home, Instruction, Opcode, Origin, Register, Site, SlotId, SlotInfo, Task};
+use crate::{
+    code::{Action, Code, Home, Instruction, Opcode, Origin, Register, Site, SlotId, SlotInfo, Task},
+    scalar::LONGEST_STRETCH,
+};
 
 /// With `scalars`, arithmetic on rank-0 values inside loops is done in registers.
 pub(crate) fn lower(graph: &Graph, scalars: bool) -> Code {
@@ -233,7 +236,11 @@ impl Lowering<'_> {
 
     /// Returns the instruction's position.
     pub(super) fn emit(&mut self, opcode: Opcode, to: u32, [a, b, c]: [u32; 3]) -> usize {
-        self.code.instructions.push(Instruction { opcode, to, a, b, c });
+        let position = self.code.instructions.len();
+        if opcode.computes() && position % LONGEST_STRETCH == LONGEST_STRETCH - 1 {
+            self.emit(Opcode::Jump, narrow(position + 1), [0; 3]);
+        }
+        self.code.instructions.push(Instruction { opcode, handler: opcode.handler(), to, a, b, c });
         self.code.instructions.len() - 1
     }
 }

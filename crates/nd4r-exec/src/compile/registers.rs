@@ -87,10 +87,8 @@ impl Lowering<'_> {
     /// own registers start at `own`.
     pub(super) fn coalesce(&mut self, first: usize, own: Register) {
         let instructions = &mut self.code.instructions;
-        // The operands of an instruction that computes are all registers. Of a rewind's, only the first matters.
-        let computes = |it: &Instruction| {
-            !matches!(it.opcode, Opcode::Jump | Opcode::JumpUnless | Opcode::Rewind | Opcode::Act)
-        };
+        // Of a rewind's operands, only the first is a register that it reads.
+        let computes = |it: &Instruction| it.opcode.computes();
         let touches = |it: &Instruction, register| {
             if computes(it) { [it.to, it.a, it.b, it.c].contains(&register) } else { it.a == register }
         };

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use nd4r_array::{Array, DType, prelude::*};
 use nd4r_exec::{Cancel, Error, FrameState, Options, Profile, Program, RunOptions};
-use nd4r_graph::{Builder, Dim, Graph, MAX_NESTING, Result, Value};
+use nd4r_graph::{Builder, Cycle, Dim, Graph, Limits, MAX_NESTING, Result, Value};
+use nd4r_ops::elementwise::{Func, Map};
 
 use crate::support::{SCALAR, Test, expect, int, ints};
 
@@ -224,4 +225,45 @@ fn nesting_works_up_to_its_limit() -> Test {
     assert!(nest(x.clone(), MAX_NESTING + 1).unwrap_err().to_string().contains("limit of 64"));
     let [y] = nest(x, MAX_NESTING)?;
     expect(&builder.finish([("y", y)])?, &[int(1)], &[int(2)])
+}
+
+#[test]
+fn registers_compute_what_arrays_do() -> Test {
+    use Func::*;
+    let funcs =
+        [Add, Sub, Mul, Div, FloorDiv, Rem, Fmod, Min, Max, Neg, Abs, Square, Sqrt, Floor, Not, And, Or, Xor];
+    let funcs = funcs.into_iter().chain([Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual]);
+    let types = [DType::Bool, DType::I32, DType::I64, DType::F32, DType::F64];
+    for (dtype, [a, b]) in types.into_iter().flat_map(|dtype| {
+        [[-7.5, 2.0], [9.0, -4.0], [3.0, 0.0], [f64::NAN, 1.0], [-1e30, -1.0]].map(|pair| (dtype, pair))
+    }) {
+        let maps = funcs.clone().filter(|func| func.result_type(dtype).is_some()).map(Map::func);
+        let maps: Vec<_> = maps.chain(types.map(Map::cast)).collect();
+        let (builder, [a, b]) = (Builder::new(), [a, b].map(|value| Array::scalar(value, dtype).unwrap()));
+        let (x, y) = (builder.input("x", dtype, SCALAR)?, builder.constant(b.clone()));
+        let limits = Limits { count: Some(builder.constant(int(1))), enter: None };
+        let results = builder.general_loop("once", limits, &[x], |_, x| -> Result<Cycle> {
+            let stacked =
+                maps.iter().map(|map| builder.apply(map.clone(), &[&x[0], &y][..map.expr.inputs()]));
+            Ok(Cycle {
+                stacked: stacked.collect::<Result<_>>()?,
+                carried: vec![y.clone()],
+                ..Cycle::default()
+            })
+        })?;
+        let eager = maps
+            .iter()
+            .map(|map| Array::apply(map.clone(), &[a.arg(), b.arg()][..map.expr.inputs()])?.reshape(1));
+        let expected = eager.collect::<nd4r_array::Result<Vec<_>>>()?;
+        expect(&builder.finish(results.into_iter().skip(1).map(|it| ("", it)))?, &[a], &expected)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_long_stretch_of_scalar_arithmetic() -> Test {
+    let builder = Builder::new();
+    let x = builder.input("x", DType::I64, SCALAR)?;
+    let [y] = builder.repeat("long", 3, [x], |_, [x]| Ok([(0..20_000).try_fold(x, |x, _| x.try_add(1))?]))?;
+    expect(&builder.finish([("y", y)])?, &[int(5)], &[int(60_005)])
 }

@@ -4,6 +4,7 @@ use nd4r_array::{Array, DType, Result, Tolerance, prelude::*};
 use nd4r_graph::{Builder, Value};
 use nd4r_ops::{
     Context,
+    elementwise::{Func, Map},
     reduction::{Axes, Reduce, ReduceKind},
     window::{Conv, Window},
 };
@@ -90,4 +91,18 @@ fn layer_normalisation_is_recognised() {
         let variance = apply(mean(), &[&centred.try_mul(&centred)?])?.remove(0);
         centred.try_div(variance.try_add(epsilon)?.sqrt()?)?.try_mul(scale)?.try_add(scale)
     }, ["LayerNorm"]);
+}
+
+#[test]
+fn paired_arithmetic_rounds_as_single_steps_do() {
+    let (a, b, c) = (wave(&[3, 50]), wave(&[50]), wave(&[3, 1]));
+    let funcs = [Func::Add, Func::Sub, Func::Mul];
+    for (inner, outer) in funcs.into_iter().flat_map(|inner| funcs.map(|outer| (inner, outer))) {
+        let (b, c) = (b.broadcast_to([3, 50]).unwrap(), c.broadcast_to([3, 50]).unwrap());
+        let case = case!([a, b, c] => {
+            let forward = apply(Map::func(outer), &[&apply(Map::func(inner), &[a, b])?[0], c])?;
+            apply(Map::func(outer), &[c, &apply(Map::func(inner), &[b, &forward[0]])?[0]])
+        });
+        case.check(&(case.eager)(case.inputs).unwrap(), Tolerance::EXACT);
+    }
 }

@@ -176,6 +176,25 @@ impl Planner {
         Some(self.cast(result, func.gives(dtype)))
     }
 
+    /// Whether [`apply_pair`](Self::apply_pair) has a loop for these functions of `dtype`.
+    pub fn has_pair(inner: Func, outer: Func, dtype: DType) -> bool {
+        table::pair(inner, outer, false, dtype).is_some()
+    }
+
+    /// `outer(inner(a, b), c)` in one loop, or with `reversed`, `outer(c, inner(a, b))`. `None` if there is none.
+    pub fn apply_pair(
+        &mut self,
+        inner: Func,
+        outer: Func,
+        reversed: bool,
+        operands: [Slot; 3],
+    ) -> Option<Slot> {
+        let dtype = self.dtype(operands[0]);
+        let kernel = table::pair(inner, outer, reversed, dtype)
+            .filter(|_| operands.iter().all(|&slot| self.dtype(slot) == dtype))?;
+        Some(self.push(Source::Loop(kernel), dtype, operands))
+    }
+
     /// The type of a value.
     #[inline]
     pub fn dtype(&self, value: Slot) -> DType {

@@ -45,6 +45,31 @@ pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
     }
 }
 
+/// One loop for `outer(inner(a, b), c)`, or with `reversed` for `outer(c, inner(a, b))`. It rounds twice, as two
+/// loops would, but stores once, and stores are what limits cheap functions in the first-level cache.
+pub(super) fn pair(inner: Func, outer: Func, reversed: bool, dtype: DType) -> Option<Kernel> {
+    macro_rules! outer {
+        ($T:ty, $inner:tt) => {
+            match (outer, reversed) {
+                (Add, _) => compile!(wide |a: $T, b: $T, c: $T| (a $inner b) + c),
+                (Mul, _) => compile!(wide |a: $T, b: $T, c: $T| (a $inner b) * c),
+                (Sub, false) => compile!(wide |a: $T, b: $T, c: $T| (a $inner b) - c),
+                (Sub, true) => compile!(wide |a: $T, b: $T, c: $T| c - (a $inner b)),
+                _ => None,
+            }
+        };
+    }
+    match (inner, dtype) {
+        (Add, DType::F32) => outer!(f32, +),
+        (Sub, DType::F32) => outer!(f32, -),
+        (Mul, DType::F32) => outer!(f32, *),
+        (Add, DType::F64) => outer!(f64, +),
+        (Sub, DType::F64) => outer!(f64, -),
+        (Mul, DType::F64) => outer!(f64, *),
+        _ => None,
+    }
+}
+
 /// Which of the function's operands each operand of its loop is.
 #[inline]
 pub(super) fn order(func: Func) -> [usize; 3] {

@@ -73,6 +73,11 @@ fn distances_of<T: Real>(
 /// The vectors in a block.
 const STEPS: usize = 64;
 
+/// The rows that [`Few`] transposes together: a multiple of every vector's length.
+const PANEL: usize = 16;
+/// The lines of all panels, which stay in the first-level cache.
+const ROOM: usize = 128;
+
 /// Many short rows, each against the same few. Those are transposed, so that each lane measures one of them and
 /// no sum crosses lanes.
 struct Few<'a> {
@@ -85,10 +90,6 @@ struct Few<'a> {
 }
 
 impl<'a> Few<'a> {
-    /// The elements of the transposed rows, which stay in the first-level cache.
-    const ROOM: usize = 2048;
-    /// A multiple of every vector's length.
-    const LANES: usize = 16;
     /// Longer rows need pairwise sums.
     const LONGEST: usize = 64;
 
@@ -98,21 +99,20 @@ impl<'a> Few<'a> {
             |layout: &Layout| layout.axes().rev().skip(1).all(|(size, stride)| size == 1 || stride == 0);
         let side =
             (0..2).find(|&side| repeats(layouts[side]) && layouts[1 - side].strides().last() == Some(&0))?;
-        let fits = (1..=Self::LONGEST).contains(&len)
-            && count >= 4
-            && count.next_multiple_of(Self::LANES) * len <= Self::ROOM;
+        let fits = (1..=Self::LONGEST).contains(&len) && count >= 4 && count.div_ceil(PANEL) * len <= ROOM;
         let sums = matches!(metric, Metric::SquaredEuclidean | Metric::Euclidean | Metric::Manhattan);
         (fits && sums).then_some(Self { metric, len, side, layouts, count })
     }
 
     fn measure<T: Real>(&self, cpu: &Cpu, data: [&[T]; 2], output: &mut [T]) {
         let &Self { metric, len, side, layouts, count } = self;
-        let (width, mut columns) = (count.next_multiple_of(Self::LANES), [T::ZERO; Self::ROOM]);
+        let mut panels = [[T::ZERO; PANEL]; ROOM];
         for (column, start) in layouts[side].offsets().take(count).enumerate() {
-            data[side][start..start + len]
-                .iter()
-                .enumerate()
-                .for_each(|(at, &value)| columns[at * width + column] = value);
+            for (line, &value) in
+                panels[column / PANEL * len..].iter_mut().zip(&data[side][start..start + len])
+            {
+                line[column % PANEL] = value;
+            }
         }
         let chunk = (32usize << 10).div_ceil(len * count) * count;
         cpu.for_each(Chunks::new(output, chunk), |task, output| {
@@ -120,8 +120,8 @@ impl<'a> Few<'a> {
             dispatch!(cpu.isa(), simd => for ((start, _), output) in starts.zip(output.chunks_exact_mut(count)) {
                 let row = &data[1 - side][start..start + len];
                 match metric {
-                    Metric::Manhattan => across(simd, row, &columns, width, output, #[inline(always)] |apart| apart.abs()),
-                    _ => across(simd, row, &columns, width, output, #[inline(always)] |apart| apart * apart),
+                    Metric::Manhattan => across(simd, row, &panels, output, #[inline(always)] |apart| apart.abs()),
+                    _ => across(simd, row, &panels, output, #[inline(always)] |apart| apart * apart),
                 }
             });
             if metric == Metric::Euclidean {
@@ -136,16 +136,16 @@ impl<'a> Few<'a> {
 fn across<S: Simd, T: Real>(
     simd: S,
     row: &[T],
-    columns: &[T],
-    width: usize,
+    panels: &[[T; PANEL]],
     output: &mut [T],
     term: impl Fn(T::Vector<S>) -> T::Vector<S>,
 ) {
     let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::ZERO));
     for (group, output) in output.chunks_mut(lanes).enumerate() {
-        let (mut older, mut newer) = (zero, zero);
-        for (at, &value) in row.iter().enumerate() {
-            let column = T::Vector::<S>::from_slice(simd, &columns[at * width + group * lanes..][..lanes]);
+        let (mut older, mut newer, first) = (zero, zero, group * lanes);
+        let lines = &panels[first / PANEL * row.len()..][..row.len()];
+        for (&value, line) in row.iter().zip(lines) {
+            let column = T::Vector::<S>::from_slice(simd, &line[first % PANEL..][..lanes]);
             (older, newer) = (newer, older + term(column - value));
         }
         match output.len() {

@@ -68,7 +68,12 @@ fn scalar_tile<T: Number>(_: Isa, tile: &Tile<'_>, masks: &[u8], bests: &mut [u8
 /// still in the cache when they are read again.
 fn vector_tile<T: Lane>(isa: Isa, tile: &Tile<'_>, masks: &[u8], bests: &mut [u8]) {
     if !tile.in_rows {
-        return scalar_tile::<T>(isa, tile, masks, bests);
+        let search = if tile.outputs < COLUMNS || tile.elements.len() > u32::MAX as usize {
+            scalar_tile::<T>
+        } else {
+            column_tile::<T>
+        };
+        return search(isa, tile, masks, bests);
     }
     let (data, mask) = (tile.data::<T>(), cast_slice::<_, T>(masks)[0]);
     let bests = &mut cast_slice_mut::<_, Best>(bests)[..tile.outputs];
@@ -77,6 +82,32 @@ fn vector_tile<T: Lane>(isa: Isa, tile: &Tile<'_>, masks: &[u8], bests: &mut [u8
         let value = row::<_, T, Flip, Max>(simd, data, start, tile.elements.len(), mask);
         if !tile.resumes || value.beats(best.value()) {
             best.set(value, tile.elements.start + locate(simd, data, start, value.flip(mask)));
+        }
+    });
+}
+
+/// The outputs that are searched side by side.
+const COLUMNS: usize = 8;
+
+/// For at least [`COLUMNS`] adjacent outputs. The last group overlaps the one before, which changes nothing there.
+fn column_tile<T: Lane>(isa: Isa, tile: &Tile<'_>, masks: &[u8], bests: &mut [u8]) {
+    let (data, mask, bests) =
+        (tile.data::<T>(), cast_slice::<_, T>(masks)[0], cast_slice_mut::<_, Best>(bests));
+    dispatch!(isa, _ => for first in (0..tile.outputs).step_by(COLUMNS).map(|first| first.min(tile.outputs - COLUMNS)) {
+        let line = |at| *data[tile.position(first, at)..].first_chunk::<COLUMNS>().expect("the tile lies in the data");
+        let (mut values, mut places) = (line(0).map(|value| value.flip(mask)), [0u32; COLUMNS]);
+        for at in 1..tile.elements.len() {
+            let terms = line(at);
+            for lane in 0..COLUMNS {
+                let term = terms[lane].flip(mask);
+                let wins = term.beats(values[lane]);
+                (values[lane], places[lane]) = (if wins { term } else { values[lane] }, if wins { at as u32 } else { places[lane] });
+            }
+        }
+        for (lane, best) in bests[first..first + COLUMNS].iter_mut().enumerate() {
+            if !tile.resumes || values[lane].beats(best.value()) {
+                best.set(values[lane], tile.elements.start + places[lane] as usize);
+            }
         }
     });
 }

@@ -33,13 +33,36 @@ impl Expr {
     #[inline]
     pub(super) fn lower(&self, mut planner: Planner, inputs: &[Slot], len: usize) -> Result<Plan> {
         let mut slots = SmallVec::<[Slot; 16]>::new();
-        for node in self.nodes() {
+        // The nodes that wait to be computed in one loop with their only user.
+        let mut waiting = SmallVec::<[(usize, Func, [Slot; 2]); 4]>::new();
+        for (index, node) in self.nodes().iter().enumerate() {
             slots.push(match *node {
                 Node::Input(input) => inputs[input],
                 Node::Constant(constant) => planner.constant(constant.dtype(), constant.bytes()),
                 Node::Cast(value, dtype) => planner.cast(slots[value.index()], dtype),
                 Node::Apply(func, ids) => {
                     let operands = [0, 1, 2].map(|place| slots[ids[place.min(func.arity() - 1)].index()]);
+                    if let Some(found) =
+                        waiting.iter().position(|it| node.operands().iter().any(|id| id.index() == it.0))
+                    {
+                        let (inner, inner_func, [a, b]) = waiting.swap_remove(found);
+                        let reversed = ids[0].index() != inner;
+                        let pair = planner.apply_pair(
+                            inner_func,
+                            func,
+                            reversed,
+                            [a, b, operands[usize::from(!reversed)]],
+                        );
+                        slots.push(pair.expect("it was checked before the node was left waiting"));
+                        continue;
+                    }
+                    if let Some(user) = self.pair_user(index, func, planner.dtype(operands[0]))
+                        && !waiting.iter().any(|it| user.iter().any(|id| id.index() == it.0))
+                    {
+                        waiting.push((index, func, [operands[0], operands[1]]));
+                        slots.push(Slot::default());
+                        continue;
+                    }
                     let exponent = if func == Func::Pow { self.real_constant(ids[1]) } else { None };
                     exponent
                         .and_then(|exponent| power(&mut planner, operands[0], exponent))
@@ -50,6 +73,22 @@ impl Expr {
         }
         let outputs: SmallVec<[Slot; 4]> = self.outputs().iter().map(|id| slots[id.index()]).collect();
         Ok(planner.finish(&outputs, len))
+    }
+
+    /// The operands of the one node that uses node `index`, if the two can share a loop.
+    fn pair_user(&self, index: usize, func: Func, dtype: DType) -> Option<&[Id]> {
+        let is_it = |id: &Id| id.index() == index;
+        let mut uses = self.nodes()[index + 1..]
+            .iter()
+            .flat_map(|node| node.operands().iter().filter(|id| is_it(id)).map(move |_| node));
+        match (uses.next()?, uses.next()) {
+            (user @ &Node::Apply(outer, _), None)
+                if Planner::has_pair(func, outer, dtype) && !self.outputs().iter().any(is_it) =>
+            {
+                Some(user.operands())
+            }
+            _ => None,
+        }
     }
 
     fn real_constant(&self, id: Id) -> Option<f64> {

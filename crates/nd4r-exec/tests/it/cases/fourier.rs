@@ -1,4 +1,5 @@
 //! Fourier transforms against the defining sum.
+#![cfg(feature = "fft")]
 
 use std::f64::consts::TAU;
 

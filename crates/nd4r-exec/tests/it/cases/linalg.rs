@@ -1,4 +1,5 @@
 //! Solvers and factorisations, against their defining equations and NumPy's values.
+#![cfg(feature = "linalg")]
 
 use nd4r_array::{Array, DType, Philox, Result, Tolerance, compare, prelude::*};
 use nd4r_types::Complex64;

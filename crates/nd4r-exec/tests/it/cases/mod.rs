@@ -1,7 +1,6 @@
 //! The table of op cases, by family.
 
 mod elementwise;
-#[cfg(feature = "fft")]
 mod fourier;
 mod generate;
 mod linalg;
