@@ -67,7 +67,8 @@ impl Bench {
             drop(runner.run_with(inputs.iter().map(|(name, datum)| (name, datum)), options)?);
             Ok(start.elapsed())
         };
-        let (first, start, mut times) = (time(None)?, Instant::now(), Vec::new());
+        let (first, start, mut times) =
+            (self.engine.enforce_timeout(|| time(None))?, Instant::now(), Vec::new());
         while times.len() < FEWEST_RUNS || (start.elapsed() < self.seconds && times.len() < MOST_RUNS) {
             times.push(time(None)?);
         }

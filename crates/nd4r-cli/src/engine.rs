@@ -1,11 +1,17 @@
 //! The options of every command that runs a model.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    process,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
+};
 
 use clap::{Args, ValueEnum};
 use nd4r::{Cpu, Options, Program, RunOptions, memory::budget};
 
-use crate::Result;
+use crate::{Result, Status};
 
 #[derive(Args)]
 #[command(next_help_heading = "Engine")]
@@ -54,6 +60,21 @@ impl Engine {
             Some(path) => Ok(nd4r::load_program_with(path, options)?),
             None => Ok(Program::compile_with(crate::demo::model()?.into_graph()?, options)?),
         }
+    }
+
+    /// A run stops itself only between steps. If one step outlasts the limit by a second, the process ends.
+    pub fn enforce_timeout<T>(&self, run: impl FnOnce() -> T) -> T {
+        let Some(timeout) = self.timeout else { return run() };
+        let (_running, ended) = mpsc::channel::<()>();
+        thread::spawn(move || {
+            if ended.recv_timeout(timeout.saturating_add(Duration::from_secs(1)))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                eprintln!("error: {}", nd4r::exec::Error::TimedOut(timeout));
+                process::exit(Status::BadInput as i32);
+            }
+        });
+        run()
     }
 
     pub fn run_options<'a>(&self) -> RunOptions<'a> {

@@ -43,8 +43,9 @@ impl Run {
         let (mut profile, start) = (Profile::default(), Instant::now());
         let options =
             RunOptions { profile: self.profile.then_some(&mut profile), ..self.engine.run_options() };
-        let results =
-            program.runner().run_with(inputs.values.iter().map(|(name, datum)| (name, datum)), options)?;
+        let results = self.engine.enforce_timeout(|| {
+            program.runner().run_with(inputs.values.iter().map(|(name, datum)| (name, datum)), options)
+        })?;
         let running = start.elapsed();
         if let Some(path) = &self.output {
             let sources: Vec<_> =

@@ -53,7 +53,7 @@ pub(crate) type Handler = fn(&mut [u64], &[Instruction]) -> usize;
 pub(crate) const LONGEST_STRETCH: usize = 256;
 
 /// Runs from instruction `next` until the end, an action, or a cycle that uses up the fuel. Returns that instruction.
-#[inline]
+#[inline(never)]
 pub(crate) fn interpret<'a>(
     instructions: &'a [Instruction],
     registers: &mut [u64],

@@ -1,49 +1,23 @@
 //! `convert`, `compare` and `inspect` on files of arrays and pictures.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::fs;
 
 use nd4r::{
     array::Csr,
     io::{Archive, load_all, npz, save_all},
     prelude::*,
 };
-use tempfile::TempDir;
+
+use crate::folder::Folder;
 
 /// A folder in which `x.npy` counts from 0 to 23, with shape `[2, 4, 3]`.
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        folder.save("x.npy", &Array::from_vec((0..24u8).collect(), &[2, 4, 3]).unwrap());
-        folder
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn save(&self, name: &str, array: &Array) {
-        nd4r::save(self.path(name), array).unwrap();
-    }
-
-    fn load(&self, name: &str) -> Array {
-        nd4r::load(self.path(name)).unwrap()
-    }
-
-    /// The words must be in the errors if the status is 2, and otherwise in the results.
-    #[track_caller]
-    fn expect(&self, arguments: &str, status: i32, words: &str) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_nd4r"));
-        let output = command.current_dir(&self.0).args(arguments.split(' ')).output().unwrap();
-        let text = String::from_utf8_lossy(if status == 2 { &output.stderr } else { &output.stdout });
-        assert!(output.status.code() == Some(status) && text.contains(words), "{arguments}: {output:?}");
-    }
+fn counting() -> Folder {
+    Folder::holding(&Array::from_vec((0..24u8).collect(), &[2, 4, 3]).unwrap())
 }
 
 #[test]
 fn an_array_survives_every_format() {
-    let folder = Folder::new();
+    let folder = counting();
     let chain = ["x.npy", "a.png", "b.ppm", "c.safetensors", "d.npz", "e.npy"];
     for pair in chain.windows(2) {
         folder.expect(&format!("convert {} {}", pair[0], pair[1]), 0, "uint8[2, 4, 3]");
@@ -67,7 +41,7 @@ fn an_array_survives_every_format() {
 
 #[test]
 fn a_file_is_indexed_onto_itself_and_appended_to() {
-    let folder = Folder::new();
+    let folder = counting();
     folder.expect("convert x.npy y.npy --layout nchw", 0, "uint8[3, 2, 4]");
     folder.expect("convert x.npy y.npy --preprocess yolo --shape 1,3,8,8", 0, "float32[1, 3, 8, 8]");
     folder.expect("convert x.npy x.npy --index -1,::-2,[True,False,True]", 0, "uint8[2, 2]");
@@ -77,7 +51,7 @@ fn a_file_is_indexed_onto_itself_and_appended_to() {
 
 #[test]
 fn a_refused_conversion_leaves_the_output_alone() {
-    let folder = Folder::new();
+    let folder = counting();
     let before = fs::read(folder.path("x.npy")).unwrap();
     fs::write(folder.path("cut.npy"), &before[..140]).unwrap();
     let zeros = Array::zeros(&[2000, 2000], DType::U8).unwrap();
@@ -102,7 +76,7 @@ fn a_refused_conversion_leaves_the_output_alone() {
 
 #[test]
 fn archives_go_member_by_member() {
-    let (folder, one, two) = (Folder::new(), Array::from([1, 2]), Array::from([1, 3]));
+    let (folder, one, two) = (counting(), Array::from([1, 2]), Array::from([1, 3]));
     save_all(folder.path("a.npz"), &[("z", &one), ("y", &two)]).unwrap();
     save_all(folder.path("b.npz"), &[("y", &one), ("z", &one), ("more", &one)]).unwrap();
     folder.expect("convert a.npz a.safetensors", 0, "2 arrays");
@@ -123,7 +97,7 @@ fn archives_go_member_by_member() {
 
 #[test]
 fn a_sparse_matrix_stays_sparse_in_an_npz() {
-    let (folder, places) = (Folder::new(), Array::from([0, 999_999]));
+    let (folder, places) = (counting(), Array::from([0, 999_999]));
     let matrix = Csr::from_triplets([1_000_000; 2], &places, &places, &Array::from([1.0, 2.0])).unwrap();
     npz::save_sparse(folder.path("m.npz"), &matrix, npz::Compression::Stored).unwrap();
     folder.expect("inspect m.npz", 0, "float64[1000000, 1000000], 8.0 TB, sparse (csr) with 2 stored");
@@ -137,7 +111,7 @@ fn a_sparse_matrix_stays_sparse_in_an_npz() {
 
 #[test]
 fn a_comparison_ends_with_its_verdict() {
-    let folder = Folder::new();
+    let folder = counting();
     folder.save("a.npy", &Array::from([100.5, f64::NAN]));
     folder.save("b.npy", &Array::from([100.0, f64::NAN]));
     folder.expect("compare a.npy b.npy", 1, "1 of 2 elements differ; the worst is at [0]: 100.5 against 100");

@@ -34,7 +34,7 @@ impl Lowering<'_> {
         let (id, site) = (self.code.frames.len(), self.site.clone());
         let count = it.count.map(|count| self.register(count, "the count"));
         let enter = it.enter.map_or(TRUE, |enter| self.register(enter, "the condition"));
-        self.load_captures(node);
+        self.load_scalars(self.captures(node));
         let (finals, stacked) = node.outputs.split_at(it.carried.len());
         let outline = (!stacked.is_empty()).then(|| self.outline(it, node));
         let stacks = stacked.iter().map(|&output| (self.define_slot(output), 0)).collect();
@@ -51,7 +51,7 @@ impl Lowering<'_> {
         self.scoped(|this| {
             this.nodes(&it.prologue.nodes);
             this.site = site.clone();
-            this.load_captures(node);
+            this.load_scalars(it.prologue.nodes.iter().flat_map(|node| &node.outputs).copied());
             this.define(it.counter, Home::Register(counter, DType::I64));
             it.carried.iter().zip(&homes).for_each(|(&carried, &home)| this.define(carried, home));
             this.depth += 1;
@@ -89,7 +89,7 @@ impl Lowering<'_> {
         (frame.first, frame.locals) = (first, first_slot..self.code.slots.len());
     }
 
-    /// The tensors that a loop uses and that are already defined.
+    /// The tensors from outside a loop that it uses. The loop must not have been lowered yet.
     fn captures(&self, node: &Node) -> BTreeSet<ValueId> {
         let mut used = BTreeSet::new();
         node.for_each_use(&mut |value| _ = used.insert(value));
@@ -97,9 +97,9 @@ impl Lowering<'_> {
         used
     }
 
-    /// Loads the scalars that a loop captures, so that no cycle has to.
-    fn load_captures(&mut self, node: &Node) {
-        for value in self.captures(node) {
+    /// Loads the scalars among the values that a loop uses, so that no cycle has to.
+    fn load_scalars(&mut self, values: impl IntoIterator<Item = ValueId>) {
+        for value in values {
             if self.is_scalar(value) {
                 self.register(value, "a scalar");
             }

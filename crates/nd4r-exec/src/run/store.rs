@@ -249,7 +249,7 @@ impl Store {
 }
 
 /// All the bytes of a place, unless it is the workspace.
-#[inline]
+#[inline(always)]
 pub(super) fn outside_workspace<'a>(
     place: Place,
     cells: &'a [Buffer],

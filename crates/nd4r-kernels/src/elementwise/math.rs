@@ -99,7 +99,16 @@ pub fn pow<S: Simd>(x: S::f32s, y: S::f32s) -> S::f32s {
 /// The GELU activation of `f32`: `x` times the normal distribution function.
 #[inline(always)]
 pub fn gelu<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
-    x * 0.5 * (erf(x * like(x, FRAC_1_SQRT_2)) + 1.0)
+    /// `-gelu(x) * exp(x² / 2)` in `1 / x²`, below -3.
+    const TAIL: &[f32] = &[-40.568356, 19.719685, -5.057896, 1.1766932, -0.39877087, 0.39894202];
+    let central = x * 0.5 * (erf(x * like(x, FRAC_1_SQRT_2)) + 1.0);
+    // There `erf + 1` cancels, and would keep four digits at most.
+    let far = x.simd_lt(-3.0) & x.is_finite();
+    if far.any_true() {
+        far.select(-exp(x * x * -0.5) * polynomial((x * x).recip(), TAIL), central)
+    } else {
+        central
+    }
 }
 
 /// The approximation of GELU by `tanh`, through `(1 + tanh u) / 2 = sigmoid(2u)`.

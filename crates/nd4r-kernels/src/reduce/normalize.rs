@@ -69,7 +69,12 @@ fn softmax_of<T: Real>(cpu: &Cpu, Rows { len, input, output, .. }: Rows<'_>, log
         dispatch!(isa, simd => for start in (0..data.len()).step_by(len) {
             let max = row::<_, T, Itself, QuickMax>(simd, data, start, len, T::ZERO);
             if log {
-                let log_sum = T::of(libm::log(sum::<_, T, ShiftedExp>(simd, data, start, len, max)));
+                // The maximum's own term is 1, beside which the others could round away. It is left out.
+                let top = data[start..start + len].iter().position(|&x| x == max && max.wide().is_finite());
+                top.into_iter().for_each(|top| data[start + top] = T::LOWEST);
+                let others = sum::<_, T, ShiftedExp>(simd, data, start, len, max);
+                top.into_iter().for_each(|top| data[start + top] = max);
+                let log_sum = T::of(libm::log1p(others));
                 update!(simd, data, start, len, |x, _| x - max - log_sum);
             } else {
                 update!(simd, data, start, len, |x, _| T::exp(simd, x - max));
