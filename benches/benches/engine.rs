@@ -1,5 +1,4 @@
 //! Criterion benchmarks of the layers that networks spend their time in, and of the executor's own costs.
-#![expect(missing_docs, reason = "criterion's macro makes a public function")]
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use nd4r::{Builder, Cpu, Options, Program, Result, Value, ops::window::Window, prelude::*};
@@ -12,12 +11,12 @@ fn floats(shape: &[usize]) -> Array {
 /// A call of the program that `layer` makes of one input.
 fn compiled(
     input: Array,
-    cpu: &Cpu,
+    cpu: Cpu,
     layer: impl FnOnce(&Value) -> Result<Value>,
 ) -> impl FnMut() -> nd4r::exec::Outputs {
     let builder = Builder::new();
     let output = layer(&builder.input("x", input.dtype(), input.shape()).unwrap()).unwrap();
-    let options = Options { cpu: cpu.clone(), ..Options::default() };
+    let options = Options { cpu, ..Options::default() };
     let mut runner =
         Program::compile_with(builder.finish([("y", output)]).unwrap(), options).unwrap().runner();
     move || runner.run([("x", &input)]).unwrap()
@@ -29,7 +28,7 @@ fn products(criterion: &mut Criterion) {
     for [m, k, n] in [[1, 768, 3072], [16, 384, 1536], [128, 384, 1536], [512, 512, 512]] {
         let (a, b) = (floats(&[m, k]), floats(&[k, n]));
         group.throughput(Throughput::Elements((2 * m * k * n) as u64));
-        let mut ours = compiled(a.clone(), &Cpu::serial(), |a| Ok(a.matmul(&b)?));
+        let mut ours = compiled(a.clone(), Cpu::serial(), |a| Ok(a.matmul(&b)?));
         group.bench_function(format!("nd4r/{m}x{k}x{n}"), |bencher| bencher.iter(&mut ours));
         // `ndarray` hands its products to `matrixmultiply`.
         let [a, b] = [&a, &b].map(|it| {
@@ -43,7 +42,7 @@ fn products(criterion: &mut Criterion) {
 fn layers(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("layer");
     let mut time = |name: &str, shape: &[usize], layer: &dyn Fn(&Value) -> nd4r::array::Result<Value>| {
-        let mut call = compiled(floats(shape), Cpu::shared(), |x| Ok(layer(x)?));
+        let mut call = compiled(floats(shape), Cpu::shared().clone(), |x| Ok(layer(x)?));
         group.bench_function(name, |bencher| bencher.iter(&mut call));
     };
     // Pictures come and go channels-last, as they do between the layers of a network.
@@ -66,7 +65,7 @@ fn loops(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("loop");
     group.throughput(Throughput::Elements(CYCLES));
     for (name, shape) in [("scalar", &[][..]), ("vector_64", &[64])] {
-        let mut call = compiled(floats(shape), Cpu::shared(), |x| {
+        let mut call = compiled(floats(shape), Cpu::shared().clone(), |x| {
             let [last] = x.builder().repeat(name, CYCLES as i64, [x.clone()], |_, [y]| Ok([y * 0.5 + x]))?;
             Ok(last)
         });

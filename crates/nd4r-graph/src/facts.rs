@@ -229,6 +229,10 @@ impl Facts {
     /// Finds the output ranks by trying two sizes for all axes. An op whose ranks depend on sizes, such as
     /// a squeeze of every axis, gives two answers.
     fn ranks(&self, graph: &Graph, op: &dyn Op, inputs: &[ValueId]) -> Option<Vec<Known>> {
+        let given = inputs.iter().map(|&input| self.rank(graph, input)).collect::<Option<Vec<_>>>()?;
+        if let Some(rank) = op.rank(&given) {
+            return Some(vec![Known::of_rank(rank)]);
+        }
         let [ones, twos] = [1, 2].map(|size| {
             let inferred = self.infer(graph, op, inputs, Some(size))?.ok()?;
             Some(inferred.shapes().iter().map(|shape| shape.len()).collect::<Vec<_>>())

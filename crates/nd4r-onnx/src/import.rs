@@ -81,7 +81,12 @@ impl<'a> Scope<'a> {
             let name = node.name_or_output();
             let outputs = self.importer.builder.named(name, || self.node(node));
             let outputs = outputs.map_err(|error| error.at(&node.op_type, name))?;
-            self.names.extend(node.output.iter().map(String::as_str).zip(outputs));
+            for (output, value) in node.output.iter().zip(outputs).filter(|(output, _)| !output.is_empty()) {
+                if self.names.insert(output, value).is_some() {
+                    return Err(malformed!("{output:?} is already an input or an initialiser")
+                        .at(&node.op_type, name));
+                }
+            }
         }
         graph.output.iter().map(|output| self.value(&output.name)).collect()
     }

@@ -96,6 +96,17 @@ fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
         }
         _ => {}
     }
+    let is_set = |name| node.attribute.iter().any(|attribute| attribute.name == name && attribute.i != 0);
+    let named = |names: &[String], position: usize| names.get(position).is_some_and(|name| !name.is_empty());
+    let part = match &*node.op_type {
+        "MaxPool" if named(&node.output, 1) => Some("the indices of MaxPool"),
+        "BatchNormalization" if is_set("training_mode") || named(&node.output, 1) => {
+            Some("BatchNormalization in training")
+        }
+        "Scan" if model.opset() < Some(9) && named(&node.input, 0) => Some("the sequence_lens of Scan"),
+        _ => None,
+    };
+    gaps.extend(part.map(str::to_owned));
     for attribute in &node.attribute {
         let cast = (node.op_type == "Cast" && attribute.name == "to").then_some(attribute.i);
         let code = cast.or(attribute.t.as_ref().map(|tensor| tensor.data_type.into()));
@@ -136,8 +147,8 @@ impl fmt::Display for Summary {
             operators.iter().map(|(name, count)| format!("{count} {}", name.escape_debug())).collect();
         writeln!(formatter, "nodes        {}", counts.join(", "))?;
         match &self.unsupported[..] {
-            [] => write!(formatter, "unsupported  nothing"),
-            all => write!(formatter, "unsupported  {}", all.join(", ")),
+            [] => Ok(()),
+            all => writeln!(formatter, "unsupported  {}", all.join(", ")),
         }
     }
 }

@@ -74,6 +74,13 @@ pub trait Op: Named + erased_serde::Serialize + Any + Debug + Send + Sync {
     /// after [`Inferred::AfterRunning`].
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding>;
 
+    /// The rank of the one output for inputs of these ranks. Graphs find that by trying `infer` on small
+    /// sizes, so only an op that refuses most sizes gains by saying it.
+    fn rank(&self, inputs: &[usize]) -> Option<usize> {
+        let _ = inputs;
+        None
+    }
+
     /// How much of an input the op needs, and when.
     fn needs(&self, input: usize) -> Need {
         let _ = input;

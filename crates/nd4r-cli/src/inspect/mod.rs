@@ -72,8 +72,11 @@ impl Inspect {
     fn describe_model(&self, out: &mut dyn Write) -> Result<()> {
         let model = Model::open(&self.file)?;
         let summary = model.summary();
-        let imported = if summary.unsupported.is_empty() { model.into_graph().map(drop) } else { Ok(()) };
-        writeln!(out, "{summary}")?;
-        Ok(imported?)
+        write!(out, "{summary}")?;
+        if summary.unsupported.is_empty() {
+            model.into_graph()?;
+            writeln!(out, "unsupported  nothing")?;
+        }
+        Ok(())
     }
 }

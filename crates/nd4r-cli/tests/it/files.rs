@@ -71,7 +71,7 @@ fn a_refused_conversion_leaves_the_output_alone() {
         folder.expect(&format!("convert {arguments}"), 2, words);
     }
     assert_eq!(fs::read(folder.path("x.npy")).unwrap(), before);
-    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 4);
+    assert_eq!(fs::read_dir(folder.path(".")).unwrap().count(), 4);
 }
 
 #[test]

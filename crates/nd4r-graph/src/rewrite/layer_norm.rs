@@ -8,12 +8,13 @@ use nd4r_ops::{
 };
 
 use super::merge::Earlier;
-use crate::{Graph, Kind, Node, ValueId};
+use crate::{Facts, Graph, Kind, Node, ValueId};
 
 /// The nodes that this makes needless are left for dead-code removal, since others may use them.
 pub(super) fn recognise(graph: &mut Graph) {
+    let hints = graph.hints();
     graph.merge_nodes(|graph, earlier, node| {
-        normalisation(graph, earlier, node).or_else(|| affine(graph, earlier, node))
+        normalisation(graph, earlier, node).or_else(|| affine(graph, &hints, earlier, node))
     });
 }
 
@@ -52,17 +53,14 @@ fn normalisation(graph: &Graph, earlier: &Earlier<'_>, node: &Node) -> Option<No
     })
 }
 
-/// A constant vector that scales or shifts a normalisation.
-fn affine(graph: &Graph, earlier: &mut Earlier<'_>, node: &Node) -> Option<Node> {
+/// A constant vector that scales or shifts a normalisation, and is as long as its rows.
+fn affine(graph: &Graph, hints: &Facts, earlier: &mut Earlier<'_>, node: &Node) -> Option<Node> {
     let scales = node.operands::<2>(Func::Mul).is_some();
     let (normalised, vector, op) =
         node.operand_pairs(if scales { Func::Mul } else { Func::Add }).find_map(|(a, b)| {
             let op = earlier.private(a)?.op::<LayerNorm>().filter(|op| !(op.bias || (scales && op.scale)))?;
-            (graph.constant(b)?.rank() == 1).then_some((
-                a,
-                b,
-                LayerNorm { scale: op.scale || scales, bias: !scales, ..*op },
-            ))
+            (hints.shape(graph, a)?.last().map(std::slice::from_ref) == Some(graph.constant(b)?.shape()))
+                .then_some((a, b, LayerNorm { scale: op.scale || scales, bias: !scales, ..*op }))
         })?;
     let mut fused =
         Node { kind: Kind::Op(Arc::new(op)), outputs: node.outputs.clone(), ..earlier.take(normalised) };

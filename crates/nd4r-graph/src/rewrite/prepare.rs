@@ -26,7 +26,7 @@ impl Graph {
     }
 
     /// The shapes at a batch of one, or else at a size that suits pictures and sequences alike.
-    fn hints(&self) -> Facts {
+    pub(super) fn hints(&self) -> Facts {
         const TYPICAL: usize = 224;
         Facts::assuming(self, &|axis| Some(if axis == 0 { 1 } else { TYPICAL }))
     }

@@ -73,8 +73,8 @@ pub(super) unsafe fn activate(
     let (rows, width) = if width == out.step { (1, rows * width) } else { (rows, width) };
     // A call costs as much as a few hundred elements do, so short rows are gathered.
     if rows == 1 || width > BUFFER / 4 {
-        // SAFETY: the caller's promise.
         return (0..rows).for_each(|row| {
+            // SAFETY: the caller's promise.
             activation(unsafe { slice::from_raw_parts_mut(out.at(row, 0), width) }, scratch)
         });
     }

@@ -342,8 +342,8 @@ impl<'a> Slide<'a> {
         let (vector, &Self { x, pixel, stride, steps, .. }, start) = (S::u8s::LEN, self, fold.start(simd));
         macro_rules! read {
             ($bytes:expr, $at:expr) => {
-                // SAFETY: the caller's promise.
                 if WHOLE {
+                    // SAFETY: the caller's promise.
                     unsafe { load(simd, $bytes.as_ptr().add($at)) }
                 } else {
                     load_part(simd, &$bytes[$at..])

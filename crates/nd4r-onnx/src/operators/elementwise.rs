@@ -38,7 +38,7 @@ pub(super) const ROWS: Rows = rows![
     ("IsInf", is_inf),
     ("LeakyRelu", |node| one(node.input(0)?.leaky_relu(node.float("alpha", 0.01)?.into()))),
     ("Max", |node| fold(node, Func::Max)),
-    ("Mean", |node| one(fold(node, Func::Add)?[0].try_div(node.inputs_from(0)?.len()))),
+    ("Mean", mean),
     ("Min", |node| fold(node, Func::Min)),
     ("Mish", |node| one(node.input(0)?.try_mul(node.input(0)?.softplus()?.tanh()?))),
     ("Mod", |node| node.forward(Map::func(if node.flag("fmod", false)? { Func::Fmod } else { Func::Rem }))),
@@ -103,11 +103,22 @@ fn fold(node: &Node<'_>, func: Func) -> Result<Vec<Value>> {
     Ok(vec![node.inputs_from(1)?.into_iter().try_fold(node.input(0)?.clone(), apply)?])
 }
 
+fn mean(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (dtype, inputs) = (node.input(0)?.dtype(), node.inputs_from(0)?);
+    let total = inputs[1..]
+        .iter()
+        .try_fold(inputs[0].cast(dtype.computed_as())?, |total, next| total.try_add(next))?;
+    one(total.try_div(inputs.len())?.cast(dtype))
+}
+
 /// The exponent may have any type, and the result has that of the base.
 fn pow(node: &Node<'_>) -> Result<Vec<Value>> {
     let (base, exponent) = (node.input(0)?, node.input(1)?);
-    let dtype =
-        if base.dtype().is_integer() && exponent.dtype().is_float() { DType::F64 } else { base.dtype() };
+    let dtype = match (base.dtype(), exponent.dtype()) {
+        (own, other) if own == other || (own.is_integer() && other.is_integer()) => own,
+        (own, _) if own.is_integer() => DType::F64,
+        (own, _) => own.computed_as(),
+    };
     one(node
         .builder()
         .apply(Map::func(Func::Pow), &[&base.cast(dtype)?, &exponent.cast(dtype)?])?

@@ -25,10 +25,16 @@ fn gemm(node: &Node<'_>) -> Result<Vec<Value>> {
     let a = if node.flag("transA", false)? && a.rank() != Some(1) { a.swapaxes(-1, -2)? } else { a.clone() };
     // Either order is a view, and refuses all but a matrix.
     let b = node.input(1)?.permute(if node.flag("transB", false)? { [1, 0] } else { [0, 1] })?;
-    let scaled =
-        |value: &Value, factor: f32| if factor == 1.0 { Ok(value.clone()) } else { value.try_mul(factor) };
-    let product = node.builder().apply(MatMul::default(), &[&a, &b])?;
-    let product = scaled(&product, node.float("alpha", 1.0)?)?;
+    let scaled = |value: &Value, factor: f32| match factor {
+        1.0 => Ok(value.clone()),
+        _ if dtype.is_integer() && factor.fract() == 0.0 => value.try_mul(factor as i64),
+        _ => value.try_mul(factor),
+    };
+    // A product of 16-bit floats may overflow, where its scaled form would not.
+    let alpha = node.float("alpha", 1.0)?;
+    let wide = if alpha == 1.0 { dtype } else { dtype.computed_as() };
+    let product =
+        scaled(&node.builder().apply(MatMul::default(), &[&a.cast(wide)?, &b.cast(wide)?])?, alpha)?;
     match (node.optional(2), node.float("beta", 1.0)?) {
         (Some(addend), beta) if beta != 0.0 => one(product.try_add(scaled(addend, beta)?)?.cast(dtype)),
         _ => one(product.cast(dtype)),
@@ -69,16 +75,16 @@ fn window(node: &Node<'_>) -> Result<Window> {
     }
     let (begins, ends) = pads.split_at(pads.len() / 2);
     let explicit = Padding::Explicit(begins.iter().copied().zip(ends.iter().copied()).collect());
+    let valid = pads.iter().all(|&pad| pad == 0).then(|| ("VALID", explicit.clone()));
     let choices = [
         ("NOTSET", explicit.clone()),
         ("", explicit),
-        ("VALID", Padding::Explicit(Default::default())),
         ("SAME_UPPER", Padding::SameUpper),
         ("SAME_LOWER", Padding::SameLower),
     ];
     Ok(Window {
         strides: node.sizes("strides")?,
         dilations: node.sizes("dilations")?,
-        padding: node.choice("auto_pad", &choices)?,
+        padding: node.choice("auto_pad", &choices.into_iter().chain(valid).collect::<Vec<_>>())?,
     })
 }

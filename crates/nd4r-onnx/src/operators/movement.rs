@@ -124,9 +124,22 @@ fn split(node: &Node<'_>) -> Result<Vec<Value>> {
             return Err(malformed!("num_outputs is {stated}, beside {count} outputs or a list of sizes"));
         }
     };
-    (0..count)
-        .map(|part| node.builder().apply(Split { axis, parts: parts.clone(), part }, &given.inputs))
-        .collect()
+    // With fixed sizes, each part needs only its own and the sums before and after it.
+    let sizes = if let Parts::Sizes(Integers::Fixed(sizes)) = &parts { Some(sizes) } else { None };
+    if let Some(sizes) = sizes.filter(|sizes| sizes.len() != count || sizes.iter().any(|&size| size < 0)) {
+        return Err(malformed!("split must be {count} sizes, one for each output, but is {sizes:?}"));
+    }
+    let (mut before, total) =
+        (0i64, sizes.map_or(0, |sizes| sizes.iter().copied().fold(0, i64::saturating_add)));
+    let part = |part: usize| match sizes {
+        Some(sizes) => {
+            let three = [before, sizes[part], (total - before).saturating_sub(sizes[part])];
+            before = before.saturating_add(sizes[part]);
+            Split { axis, parts: Parts::Sizes(Integers::Fixed(three[..].into())), part: 1 }
+        }
+        None => Split { axis, parts: parts.clone(), part },
+    };
+    (0..count).map(part).map(|op| node.builder().apply(op, &given.inputs)).collect()
 }
 
 fn squeeze(node: &Node<'_>) -> Result<Vec<Value>> {

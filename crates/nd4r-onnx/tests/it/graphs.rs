@@ -38,6 +38,10 @@ fn malformed_graphs_are_refused_with_the_cause() {
     let relu = |from, to| node("Relu", &[from], &[to]);
     let cases = [
         (vec![relu("h", "y"), relu("y", "h")], "the graph has a cycle, through the nodes [\"y\", \"h\"]"),
+        (
+            vec![relu("x", "y"), node("Constant", &[], &["x"]).with_int("value_int", 1)],
+            "\"x\" is already an input or an initialiser\n  in Constant \"x\"",
+        ),
         (vec![relu("x", "y"), relu("x", "y")], "two nodes define \"y\""),
         (
             vec![relu("z", "y")],

@@ -17,6 +17,14 @@ pub struct Reshape {
 }
 
 impl Op for Reshape {
+    fn rank(&self, inputs: &[usize]) -> Option<usize> {
+        match self.shape {
+            Integers::Fixed(ref sizes) => Some(sizes.len()),
+            Integers::ShapeOf(input) => Some(inputs[input]),
+            Integers::Input(_) => None,
+        }
+    }
+
     fn types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
         Integers::check(&[Some(&self.shape)], 1, inputs)?;
         Ok([inputs[0]].into())

@@ -7,6 +7,7 @@ use nd4r_kernels::{
     gemm::work_nanos,
     window::{Convolution, Geometry, Packing, Weights},
 };
+use nd4r_memory::budget;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,9 @@ impl Default for Conv {
     }
 }
 
+/// Weights are enlarged only while the budget has room for this many times their new size.
+const HEADROOM: usize = 16;
+
 impl Op for Conv {
     fn types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
         self.epilogue.types(inputs, 2 + usize::from(self.bias), false)
@@ -75,15 +79,14 @@ impl Op for Conv {
         // Weights that fit no input are left for `infer` to report.
         let Some(likely) = self.likely_geometry(hints[0], shape) else { return Ok(None) };
         let Some(best) = Packing::choose(dtype, &likely, shape[0], groups) else { return Ok(None) };
-        for packing in [best, Packing::Panels] {
-            let packed = prepare_weights(
-                weights,
-                packing.bytes(dtype, shape, groups),
-                context,
-                |cpu, weights, target| {
-                    packing.pack(cpu, dtype, weights.layout, groups, weights.bytes, target)
-                },
-            )?;
+        // Winograd's weights are larger. Under a tight budget, they must leave room for the rest of the job.
+        let size = |packing: Packing| packing.bytes(dtype, shape, groups);
+        let roomy =
+            size(best) <= size(Packing::Panels) || budget::check(size(best).saturating_mul(HEADROOM)).is_ok();
+        for packing in [best, Packing::Panels].into_iter().skip(usize::from(!roomy)) {
+            let packed = prepare_weights(weights, size(packing), context, |cpu, weights, target| {
+                packing.pack(cpu, dtype, weights.layout, groups, weights.bytes, target)
+            })?;
             if let Some(packed) = packed {
                 let op =
                     Arc::new(PackedConv { conv: self.clone(), shape: Shape::from_slice(shape), packing });
@@ -95,6 +98,10 @@ impl Op for Conv {
 
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         self.bind_with(inputs, inputs[1].shape(), None, shapes, context)
+    }
+
+    fn rank(&self, inputs: &[usize]) -> Option<usize> {
+        inputs.iter().copied().max()
     }
 
     fn label(&self) -> String {

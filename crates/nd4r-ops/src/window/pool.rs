@@ -33,6 +33,10 @@ impl Pool {
 }
 
 impl Op for Pool {
+    fn rank(&self, inputs: &[usize]) -> Option<usize> {
+        Some(inputs[0])
+    }
+
     fn types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
         let [dtype] = arity(inputs)?;
         if self.kind.serves(dtype.computed_as()) {
