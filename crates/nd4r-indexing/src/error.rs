@@ -22,7 +22,7 @@ pub enum Error {
     NotAPermutation { order: Vec<usize>, rank: usize },
     #[error("cannot broadcast {left:?} with {right:?}: sizes {} and {} differ on axis {axis}", sizes.0, sizes.1)]
     Broadcast { left: Vec<usize>, right: Vec<usize>, axis: isize, sizes: (usize, usize) },
-    #[error("cannot broadcast {from:?} to {to:?}")]
+    #[error("cannot broadcast {from:?} to {to:?}: {}", misfit(from, to))]
     BroadcastTo { from: Vec<usize>, to: Vec<usize> },
     #[error("cannot reshape {from:?} to {to:?}: the element counts differ")]
     Reshape { from: Vec<usize>, to: Vec<usize> },
@@ -44,4 +44,13 @@ pub enum Error {
     Indices { indices: Vec<usize>, shape: Vec<usize>, why: &'static str },
     #[error("bad index at character {at}: expected {expected}")]
     Syntax { at: usize, expected: &'static str },
+}
+
+/// Why `from` does not broadcast to `to`.
+fn misfit(from: &[usize], to: &[usize]) -> String {
+    let mut pairs = (1..).zip(from.iter().rev().zip(to.iter().rev()));
+    match pairs.find(|(_, (from, to))| from != to && **from != 1) {
+        Some((back, (from, to))) => format!("sizes {from} and {to} differ on axis -{back}"),
+        None => "it has more axes".to_owned(),
+    }
 }

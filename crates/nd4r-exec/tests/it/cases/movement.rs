@@ -37,7 +37,7 @@ fn transposes_flips_and_broadcasts() {
     check!([x] => Ok([x.permute([1, -1, 0])?, x.moveaxis(0, -1)?, x.transpose()?.swapaxes(0, 1)?.contiguous()?]), vec![rotated; 3]);
     check!([x] => x.flip([0, -1]), tabulate(&[2, 3, 4], |i| 12 * (1 - i[0]) + 4 * i[1] + 3 - i[2]));
     check!([column, shape] => apply(Expand { shape: Input(1) }, &[column, shape]), tabulate(&[2, 3], |i| i[0]));
-    refuse!([column] => column.broadcast_to([1, 3]), "cannot broadcast [2, 1] to [1, 3]");
+    refuse!([column] => column.broadcast_to([1, 3]), "[2, 1] to [1, 3]: sizes 2 and 1 differ on axis -2");
     refuse!([x] => x.permute([0, 1, 1]), "axis 1 is given twice");
 }
 
