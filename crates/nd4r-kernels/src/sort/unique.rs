@@ -72,11 +72,7 @@ impl Distinct {
             return Groups { records, firsts: &firsts[..groups], counts: &counts[..groups], inverse: &[] };
         }
         coding.ranks(self.dtype, input, keys);
-        if self.dtype.is_complex() {
-            keys.chunks_exact_mut(2)
-                .filter(|pair| pair[0] >= COMPLEX_NAN)
-                .for_each(|pair| pair.fill(u64::MAX));
-        }
+        let least_nan = if self.dtype.is_complex() { merge_nans(keys) } else { None };
         let table = &mut carve(&mut scratch, 1)[0];
         let items = sort_records(&self.cpu, keys, [len, words], table, scratch);
         let rest = |index: usize| keys[index * words..][..words].iter().skip(1);
@@ -85,12 +81,22 @@ impl Distinct {
             equals.iter().for_each(|item| inverse[item.index()] = groups as i64);
             groups += 1;
         }
+        if let (Some(index), 2) = (least_nan, words) {
+            firsts[groups - 1] = index;
+        }
         let (firsts, counts) = (&mut firsts[..groups], &mut counts[..groups]);
         if !self.sorted {
             renumber(firsts, counts, inverse, carve(&mut scratch, groups));
         }
         Groups { records: input, firsts, counts, inverse }
     }
+}
+
+/// Gives all complex NaNs one key. Returns the position of the one that sorts first, which NumPy lets stand
+/// for them all.
+fn merge_nans(keys: &mut [u64]) -> Option<i64> {
+    let nans = keys.as_chunks_mut::<2>().0.iter_mut().zip(0..).filter(|(pair, _)| pair[0] >= COMPLEX_NAN);
+    nans.map(|(pair, index)| (std::mem::replace(pair, [u64::MAX; 2]), index)).min().map(|(_, index)| index)
 }
 
 /// Puts the groups in the order in which they first appear.

@@ -50,6 +50,8 @@ fn unique() {
     let op = Unique { axis: Some(-1), sorted: false, indices: false, inverse: true, counts: true };
     let values = array(DType::I8, &[2, 3], &[1, 1, 0, 5, 4, 9]);
     check!([x] => apply(op, &[x]), [values, ints(&[4], &[0, 1, 2, 0]), ints(&[3], &[2, 1, 1])]);
+    let nans = complexes(&[3], &[(NAN, 0.0), (4.0, NAN), (-1.0, NAN)]);
+    check!([nans] => nans.unique()?.real(), floats(&[1], &[-1.0]));
     let nothing = floats(&[0], &[]);
     check!([nothing] => nothing.unique(), nothing);
 }
