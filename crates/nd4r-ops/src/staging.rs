@@ -128,6 +128,7 @@ impl<'a> Staging<'a> {
                 && self.narrowings.iter().all(|narrowing| narrowing.output != output.into())
         };
         let overwrites = inner.overwrites.iter().copied().filter(untouched).collect();
+        let even_if_empty = inner.even_if_empty;
         let cpu = self.context.cpu_for_bytes(extra.saturating_mul(2)).clone();
         let step = Step::late(move |call| {
             let mut scratch = call.scratch;
@@ -159,7 +160,7 @@ impl<'a> Staging<'a> {
             }
             Ok(())
         });
-        Ok(Step { layouts, scratch, overwrites, ..step })
+        Ok(Step { layouts, scratch, overwrites, even_if_empty, ..step })
     }
 }
 

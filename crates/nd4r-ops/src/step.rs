@@ -18,6 +18,7 @@ pub struct Step {
     pub(crate) layouts: PerOutput<Layout>,
     pub(crate) scratch: usize,
     pub(crate) overwrites: SmallVec<[(u16, u16); 4]>,
+    pub(crate) even_if_empty: bool,
 }
 
 impl Step {
@@ -37,7 +38,13 @@ impl Step {
     /// A step that learns the shapes of its outputs as it runs, and gets each from [`Call::late`].
     #[inline]
     pub fn late(body: impl Fn(Call<'_, '_>) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { body: Box::new(body), layouts: PerOutput::new(), scratch: 0, overwrites: SmallVec::new() }
+        Self {
+            body: Box::new(body),
+            layouts: PerOutput::new(),
+            scratch: 0,
+            overwrites: SmallVec::new(),
+            even_if_empty: false,
+        }
     }
 
     /// Nests the axes of an output in `order`, outermost first.
@@ -51,6 +58,13 @@ impl Step {
     #[inline]
     pub fn with_scratch(mut self, bytes: usize) -> Self {
         self.scratch = bytes;
+        self
+    }
+
+    /// Whether to run even if every output is empty, because there are inputs to check.
+    #[inline]
+    pub fn even_if_empty(mut self, runs: bool) -> Self {
+        self.even_if_empty = runs;
         self
     }
 
@@ -85,7 +99,10 @@ impl Step {
     /// Writes the outputs.
     #[inline]
     pub fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        if !call.outputs.is_empty() && call.outputs.iter().all(|output| output.is_empty()) {
+        if !call.outputs.is_empty()
+            && call.outputs.iter().all(|output| output.is_empty())
+            && !self.even_if_empty
+        {
             return Ok(());
         }
         (self.body)(call)

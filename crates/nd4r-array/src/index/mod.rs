@@ -138,13 +138,10 @@ impl<I: Int, const N: usize> Coordinates for [I; N] {
 }
 
 fn pick(data: &ArrayView<'_>, index: &Index<IndexArray<'_>>) -> Result<Array> {
-    // The op resolves large indices on all threads. It does not look at them if the result is empty.
+    // The op resolves large indices on all threads.
     #[cfg(feature = "ops")]
     if index.arrays().fold(1usize, |len, array| len.saturating_mul(array.len())) > 2048 {
-        let picked = crate::math::pick(crate::math::Arg::View(data), index)?;
-        if !picked.is_empty() {
-            return Ok(picked);
-        }
+        return crate::math::pick(crate::math::Arg::View(data), index);
     }
     let (picks, table) = resolve(index, &data.layout)?;
     let (layout, size) = (Layout::contiguous(picks.shape())?, data.dtype.size());

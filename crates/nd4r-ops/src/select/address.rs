@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use crate::{Context, Cpu, Fact, Need, Result, Staging, View, elements_mut, ensure};
 
 /// How an op's last inputs, its *index arrays*, address elements of its first. An index may count from the
-/// end, and one out of range is an error, unless the output is empty and so nothing runs.
+/// end, and one out of range is an error. As in NumPy, [`Gather`](super::Gather) does not look for one if
+/// its output is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Address {
     /// One array whose axes replace this axis, as in NumPy's `take`.

@@ -48,7 +48,7 @@ impl Op for Gather {
         stage_arrays(inputs, 1, context).bind(|inputs| {
             let picks = Picks::along(&inputs[0].layout.permute(&order)?, place, inputs[1].layout)?;
             let step = read_step(picks.calling_the_axis(axis), inputs[0].dtype, shapes, context)?;
-            step.in_order(0, &order.iter().flat_map(in_output).collect::<Dims<_>>())
+            step.even_if_empty(false).in_order(0, &order.iter().flat_map(in_output).collect::<Dims<_>>())
         })
     }
 }
@@ -109,8 +109,8 @@ impl Op for Pick {
 
 fn read_step(picks: Picks, dtype: DType, shapes: &[Shape], context: &Context) -> Result<Step> {
     let table = Table::new(picks, dtype, context);
-    let direct = prefers_no_table(&table.picks, dtype.size());
-    let scratch = if direct || shapes[0].contains(&0) { 0 } else { table.bytes() };
+    let direct = !shapes[0].contains(&0) && prefers_no_table(&table.picks, dtype.size());
+    let scratch = if direct { 0 } else { table.bytes() };
     let step = Step::new(shapes, move |call| {
         let (Table { picks, cpu }, source, target) = (&table, call.inputs[0].bytes, &mut *call.outputs[0]);
         if direct {
@@ -120,5 +120,5 @@ fn read_step(picks: Picks, dtype: DType, shapes: &[Shape], context: &Context) ->
         gather(cpu, dtype.size(), source, picks, table.fill(&call.inputs[1..], call.scratch)?, target);
         Ok(())
     });
-    Ok(step?.with_scratch(scratch))
+    Ok(step?.with_scratch(scratch).even_if_empty(scratch > 0))
 }

@@ -66,7 +66,7 @@ impl Op for Scatter {
                 }
                 Ok(())
             });
-            step?.with_scratch(scratch).may_overwrite(0, 0).in_order(0, &order)
+            step?.with_scratch(scratch).even_if_empty(scratch > 0).may_overwrite(0, 0).in_order(0, &order)
         })
     }
 
