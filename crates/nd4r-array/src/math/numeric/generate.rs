@@ -53,6 +53,7 @@ impl Array {
         step: impl Into<Scalar>,
         dtype: DType,
     ) -> Result<Self> {
-        Self::apply(Range { dtype }, &[start.into(), stop.into(), step.into()].map(Arg::Number))
+        let bounds = [start.into(), stop.into(), step.into()].map(Arg::Number);
+        Self::apply(Range { dtype: dtype.real() }, &bounds)?.converted(dtype)
     }
 }
