@@ -50,3 +50,8 @@ pub mod prelude {
 
     pub use crate::{Array, ArrayView, ArrayViewMut, DType};
 }
+
+#[cfg(all(doctest, feature = "exec"))]
+#[doc = include_str!("../../../docs/arrays.md")]
+#[doc = include_str!("../../../docs/numpy.md")]
+struct Manual;
