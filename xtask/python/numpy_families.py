@@ -52,6 +52,8 @@ def is_left_out(name: str, arguments: Arguments) -> bool:
             return len(x) == 0 if name == "cov" else bool(x.size == 0)
         case "convolve" | "correlate", (a, b, "full" | "same"):
             return any(len(x) <= min(len(a), len(b)) and not np.isfinite(x).all() for x in (a, b))
+        case "irfft" | "irfft2", (x, *_):
+            return bool(x.size == 0 or x.dtype == np.float16)
         case "scatter", (x, _, _, "Min" | "Max"):
             return bool(x.dtype.kind == "c")
         case "prod" | "nanprod" | "cumprod" | "nancumprod", (x, _):

@@ -135,7 +135,7 @@ def _pairs(widths: list[int]) -> Argument:
 
 def _lstsq(a: Array, b: Array) -> tuple[Any, ...]:
     x, residuals, rank, singular = np.linalg.lstsq(a, b)
-    return x, residuals.reshape(b.shape[1:]), np.int64(rank), singular
+    return x, residuals, np.int64(rank), singular
 
 
 def _text(show: Function) -> Function:

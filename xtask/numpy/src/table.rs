@@ -120,7 +120,7 @@ pub fn call<'a>(name: &str, arguments: &'a mut [Argument]) -> Option<Call<'a>> {
         [solve] (b: Any);
         [svd] (full_matrices: bool);
         lstsq(a: &Array, b: Any) => a.lstsq(b, None)?;
-        lu(a: &Array) => a.lu().and_then(|[rows, l, u]| l.take(rows, 0)?.matmul(u))?;
+        lu(a: &Array) => a.lu().and_then(|[rows, l, u]| l.take_along_axis(rows.expand_dims(-1)?, -2)?.matmul(u))?;
         [fft ifft rfft irfft] (n: Option<usize>, axis: isize, norm: FftNorm);
     }
     None
