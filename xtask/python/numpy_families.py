@@ -54,6 +54,9 @@ def is_left_out(name: str, arguments: Arguments) -> bool:
             return any(len(x) <= min(len(a), len(b)) and not np.isfinite(x).all() for x in (a, b))
         case "irfft" | "irfft2", (x, *_):
             return bool(x.size == 0 or x.dtype == np.float16)
+        case "unique", (x,):
+            # Without indices or counts NumPy hashes, and any one of the complex NaNs is left.
+            return bool(x.dtype.kind == "c" and np.isnan(x).any())
         case "scatter", (x, _, _, "Min" | "Max"):
             return bool(x.dtype.kind == "c")
         case "prod" | "nanprod" | "cumprod" | "nancumprod", (x, _):
