@@ -112,6 +112,8 @@ pub(crate) struct Task {
     pub(crate) runs: bool,
     /// Inside a loop: the slots that are needed after it.
     pub(crate) survivors: Option<Box<[SlotId]>>,
+    /// For the first task of a block outside loops: the slots that are needed from there on.
+    pub(crate) live_before: Option<Box<[SlotId]>>,
 }
 
 pub(crate) struct SlotInfo {

@@ -10,6 +10,8 @@ use crate::{Graph, Kind, Loop, Node, Region, ValueId};
 
 /// Values with at most this many elements are computed, since they may be shapes or axes.
 const SMALL: usize = 64;
+/// The deepest nest of loops that is visited again when a carried value changes shape.
+const DEEPEST_REVISITED: usize = 4;
 
 /// What is known of each tensor before running. Only ops know shape logic: this asks them.
 #[derive(Clone, Debug, Default)]
@@ -157,15 +159,10 @@ impl Facts {
 
     fn visit_loop(&mut self, graph: &Graph, it: &Loop, node: &Node) {
         self.visit_first_cycle(graph, it, &node.inputs);
-        // Each pass that is not the last forgets something, so this ends. Nested loops would multiply the
-        // passes, and so a loop that holds one forgets everything at once.
-        let mut nested = false;
-        it.body
-            .nodes
-            .iter()
-            .for_each(|node| node.walk(&mut |node| nested |= matches!(node.kind, Kind::Loop(_))));
+        // Each pass that is not the last forgets something, so this ends. Nested loops multiply the passes,
+        // and so a loop around a deep nest forgets everything at once.
         while self.widen(graph, it) {
-            if nested {
+            if loops_nested_in(node) > DEEPEST_REVISITED {
                 node.for_each_definition(&mut |value| self.set(value, None));
                 return self.set(it.counter, Some(Known::of_rank(0)));
             }
@@ -283,6 +280,12 @@ impl Facts {
         let views = inputs.iter().enumerate().map(view).collect::<Option<Vec<_>>>()?;
         Some(evaluate(op, &views.iter().collect::<Vec<_>>(), context).ok()?.into_vec())
     }
+}
+
+/// How deep loops nest in a node, itself included.
+fn loops_nested_in(node: &Node) -> usize {
+    let inner = node.regions().flat_map(|region| &region.nodes).map(loops_nested_in).max().unwrap_or(0);
+    inner + usize::from(matches!(node.kind, Kind::Loop(_)))
 }
 
 /// Zeros that take no memory, for an input of which only the shape is needed.

@@ -70,6 +70,8 @@ fn find_survivors(code: &mut Code, live_at: &mut HashMap<usize, Live>) -> bool {
                             reads.map(|input| input.0).filter(|&slot| slots[slot].origin != Origin::Constant),
                         );
                     }
+                    tasks[block.start].live_before =
+                        (depth == 0 && block.start > 0).then(|| live.iter().copied().collect());
                 }
                 action => {
                     let mut reads = Vec::new();

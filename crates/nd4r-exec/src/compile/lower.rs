@@ -93,7 +93,16 @@ impl Lowering<'_> {
             self.code.slots[slot].origin = origin;
         }
         let (op, outputs, site) = (op.clone(), first..self.code.slots.len(), self.site.clone());
-        self.code.tasks.push(Task { op, inputs, outputs, site, early: false, runs: true, survivors: None });
+        self.code.tasks.push(Task {
+            op,
+            inputs,
+            outputs,
+            site,
+            early: false,
+            runs: true,
+            survivors: None,
+            live_before: None,
+        });
     }
 
     /// A gather at one index that is in a register needs no copy.

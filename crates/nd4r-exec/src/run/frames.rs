@@ -29,7 +29,7 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn stack(&mut self, id: usize, run: &Run<'_, '_>) -> Result<()> {
+    pub(super) fn stack(&mut self, id: usize, run: &mut Run<'_, '_>) -> Result<()> {
         let (code, frame, store) = (&run.program.code.frames[id], &self.frames[id], &mut self.store);
         for (&(stack, row), first) in code.stacks.iter().zip(&mut self.rows[id]) {
             let (layout, size) = (&store.slots[row].layout, store.slots[row].dtype.size());
@@ -58,6 +58,7 @@ impl State {
                 copy::read(size, source, &layout.coalesced(), 0, target);
             }
             store.cells[number] = cell;
+            run.spend(len)?;
         }
         Ok(())
     }

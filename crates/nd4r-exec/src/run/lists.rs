@@ -4,10 +4,14 @@ use std::mem;
 
 use nd4r_array::{Array, ArrayView, evaluate, prelude::*};
 use nd4r_graph::ListOp;
+use nd4r_memory::budget;
 use nd4r_ops::{ensure, invalid, movement::Concat};
 
 use super::{Run, store::Store};
 use crate::{Datum, Result, code::SlotId};
+
+/// What a tensor in a list takes beside its elements. No buffer counts that, yet it is most of a list of scalars.
+const BYTES_AROUND_A_TENSOR: usize = 2 * size_of::<Array>();
 
 impl Store {
     /// `dying` says that the first input is not needed again.
@@ -26,6 +30,7 @@ impl Store {
             (ListOp::Insert, &[list, tensor, ref position @ ..]) => {
                 let mut arrays = self.list(list, dying);
                 let len = arrays.len();
+                budget::check(len * BYTES_AROUND_A_TENSOR)?;
                 let at = position
                     .first()
                     .map_or(Ok(len), |&position| self.position(position, len, len + 1, run))?;

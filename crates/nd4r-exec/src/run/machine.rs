@@ -40,10 +40,16 @@ impl State {
 
     #[inline]
     fn run_block(&mut self, mut tasks: Range<usize>, run: &mut Run<'_, '_>) -> Result<()> {
+        if let Some(live) = &run.program.code.tasks[tasks.start].live_before {
+            self.store.free_cells_except(live);
+        }
         while !tasks.is_empty() {
             let (held, store) = (&mut self.segments[tasks.start], &mut self.store);
             let current = held.as_ref().is_some_and(|segment| segment.is_current(store, run));
             let segment = held.get_or_insert_default();
+            if !current {
+                run.refuel()?;
+            }
             let bound = if current { Ok(()) } else { segment.bind(tasks.clone(), store, run) };
             tasks.start = segment.end;
             if let Err((task, error)) = bound.and_then(|()| segment.run(store, run)) {
@@ -54,7 +60,7 @@ impl State {
     }
 
     #[inline]
-    fn act(&mut self, action: &Action, run: &Run<'_, '_>) -> Result<()> {
+    fn act(&mut self, action: &Action, run: &mut Run<'_, '_>) -> Result<()> {
         let store = &mut self.store;
         match *action {
             Action::Load { to, from, what } => {
@@ -70,7 +76,10 @@ impl State {
             Action::Pass { ref moves, frame } => {
                 store.pass(moves, frame.map(|id| &run.program.code.frames[id].locals))
             }
-            Action::List { op, ref inputs, to, dying } => store.apply_list_op(op, inputs, to, dying, run)?,
+            Action::List { op, ref inputs, to, dying } => {
+                store.apply_list_op(op, inputs, to, dying, run)?;
+                run.refuel()?;
+            }
             Action::Enter { frame } => self.enter(frame, run),
             Action::Stack { frame } => self.stack(frame, run)?,
             Action::Exit { frame } => self.exit(frame, run)?,

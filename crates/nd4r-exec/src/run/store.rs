@@ -4,7 +4,7 @@
 //! workspace. Each other result is written to the cell that its slot owns. Views, branch results and carried
 //! values only refer to those bytes, and so nothing is copied for control flow.
 
-use std::{mem, ops::Range};
+use std::{collections::BTreeSet, mem, ops::Range};
 
 use nd4r_array::{Array, ArrayView, DType, Layout, evaluate};
 use nd4r_memory::Buffer;
@@ -16,11 +16,16 @@ use crate::{
     code::{Code, Move, SlotId},
 };
 
+/// From this size on, a cell is freed when its value is no longer needed.
+const LARGE: usize = 64 << 10;
+
 pub(super) struct Store {
     pub(super) slots: Vec<Slot>,
     pub(super) workspace: Buffer,
     pub(super) scratch: Buffer,
     pub(super) cells: Vec<Buffer>,
+    /// The cells that have been given a large buffer.
+    large: BTreeSet<usize>,
     /// The slot that owns each cell.
     owners: Vec<SlotId>,
     /// For each slot: its constant, or what binding computed for it.
@@ -93,6 +98,7 @@ impl Store {
             workspace: Buffer::default(),
             scratch: Buffer::default(),
             cells: (0..count).map(|_| Buffer::default()).collect(),
+            large: BTreeSet::new(),
             owners: (0..count).collect(),
             known: vec![None; count],
             data: vec![Datum::Absent; count],
@@ -141,10 +147,17 @@ impl Store {
             // A value that has grown once will likely grow again.
             let spare = if mem::take(cell).is_empty() { 0 } else { len / 4 };
             *cell = Buffer::recycled(len.saturating_add(spare))?;
+            self.large.extend((len >= LARGE).then_some(number));
         }
         cell.resize_for_overwrite(len)?;
         self.slots[slot].at = Location { place: Place::Cell(number), range: 0..len };
         Ok(cell)
+    }
+
+    /// Frees the large cells that none of these slots refers to. A later claim finds them in the buffer cache.
+    pub(super) fn free_cells_except(&mut self, live: &[SlotId]) {
+        let unused = |cell: &usize| live.iter().all(|&slot| self.slots[slot].at.place != Place::Cell(*cell));
+        self.large.extract_if(.., unused).for_each(|cell| self.cells[cell] = Buffer::default());
     }
 
     /// Copies a dense array into a slot's own cell.

@@ -101,3 +101,27 @@ fn values_share_the_workspace_and_an_add_overwrites_its_input() -> Test {
     assert!(held < 2 * x.bytes().len(), "twenty values take {held} bytes");
     Ok(())
 }
+
+#[test]
+fn branches_in_a_row_reuse_their_memory() -> Test {
+    let (builder, x) = (Builder::new(), Array::zeros(&[1 << 16], DType::I32)?);
+    let mut y = builder.input("x", DType::I32, x.shape())?;
+    for _ in 0..20 {
+        [y] = builder.branch(&y.take(0, 0)?.less(15)?, || Ok([y.try_add(1)?]), || Ok([y.try_mul(2)?]))?;
+    }
+    let (_, held, last) = measure(&builder.finish([("y", y.max(..)?)])?, &x);
+    assert!(last.item::<i32>()? == 15 << 5 && held < 3 * x.bytes().len(), "{last} in {held} bytes");
+    Ok(())
+}
+
+#[test]
+fn a_scan_does_not_keep_products_much_wider_than_its_rows() -> Test {
+    let (builder, xs) = (Builder::new(), Array::zeros(&[500, 2], DType::F32)?);
+    let (input, weights) =
+        (builder.input("xs", DType::F32, xs.shape())?, Array::zeros(&[2, 1000], DType::F32)?);
+    let first = builder.constant(Array::zeros(&[1000], DType::F32)?);
+    let ([most], []) = builder
+        .scan("most", [first], [input], |[most], [x]| Ok(([x.matmul(&weights)?.maximum(most)?], [])))?;
+    assert!(measure(&builder.finish([("most", most)])?, &xs).1 < 200_000);
+    Ok(())
+}

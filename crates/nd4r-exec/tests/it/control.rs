@@ -267,3 +267,16 @@ fn a_long_stretch_of_scalar_arithmetic() -> Test {
     let [y] = builder.repeat("long", 3, [x], |_, [x]| Ok([(0..20_000).try_fold(x, |x, _| x.try_add(1))?]))?;
     expect(&builder.finish([("y", y)])?, &[int(5)], &[int(60_005)])
 }
+
+#[test]
+fn an_invariant_branch_is_hoisted() -> Test {
+    let builder = Builder::new();
+    let x = builder.input("x", DType::I64, [Dim::named("n")])?;
+    let [total] = builder.repeat("sum", 3, [x.size_of()?], |_, [total]| {
+        let [step] = builder.branch(&x.min(..)?.less(0)?, || Ok([x.max(..)?]), || Ok([x.sum(..)?]))?;
+        Ok([total.try_add(step)?])
+    })?;
+    let graph = builder.finish([("total", total)])?;
+    expect(&graph, &[ints(&[-1, 4], &[2])], &[int(14)])?;
+    expect(&graph, &[ints(&[1, 4], &[2])], &[int(17)])
+}

@@ -9,6 +9,9 @@ use nd4r_ops::{contraction::MatMul, movement::CommonLength, select::Gather};
 
 use crate::{Facts, Graph, Kind, Loop, Node};
 
+/// A hoisted product exists whole, so it may be only this many times as large as the sequence.
+const MOST_WIDENING: usize = 4;
+
 pub(super) fn invariants(graph: &mut Graph) {
     graph.for_each_region(|_, nodes| {
         for node in nodes {
@@ -64,7 +67,7 @@ pub(super) fn scanned_products(graph: &mut Graph) {
                     }
                 } else if let (Some((sequence, gather)), Some(_)) = (rows.get(&left), node.op::<MatMul>())
                     && !varying.contains(&right)
-                    && facts.rank(graph, right) == Some(2)
+                    && matches!(facts.shape(graph, right), Some(&[depth, width]) if width <= MOST_WIDENING * depth)
                 {
                     let products = graph.values.add(graph.type_of(node.outputs[0]));
                     it.prologue.nodes.push(Node {
