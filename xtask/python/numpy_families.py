@@ -30,9 +30,10 @@ def cases(seed: int, only: Sequence[str]) -> Iterator[Case]:
             for dtype in types:
                 for number, layout in enumerate(LAYOUTS * repeats):
                     draw = Draw(f"{seed} {name} {dtype} {number}", dtype, layout)
-                    while is_left_out(name, arguments := make(draw)):
-                        pass
-                    yield Case(name, arguments, draw.bfloat16)
+                    for arguments in (make(draw) for _ in range(10)):
+                        if not is_left_out(name, arguments):
+                            yield Case(name, arguments, draw.bfloat16)
+                            break
 
 
 def is_left_out(name: str, arguments: Arguments) -> bool:
