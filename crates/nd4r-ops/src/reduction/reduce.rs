@@ -1,12 +1,15 @@
 //! Reductions to a value or to its position.
 
-use nd4r_indexing::{Dims, Layout, Shape, resolve_axes, resolve_axis};
-use nd4r_kernels::{Cpu, reduce::Reducer};
+use nd4r_indexing::{Dims, Layout, Shape, copy::Plan, resolve_axes, resolve_axis};
+use nd4r_kernels::{Cpu, copy, reduce::Reducer};
+use nd4r_memory::ALIGNMENT;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use super::ReduceKind;
-use crate::{Binding, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result, Step, arity, ensure};
+use crate::{
+    Binding, Call, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result, Step, arity, ensure,
+};
 
 /// Combines the elements along some axes into one. The output's axes nest in the input's order.
 ///
@@ -103,8 +106,19 @@ impl Op for Reduce {
             ReduceKind::Variance { .. } | ReduceKind::Deviation { .. } => 2,
             _ => 1,
         };
-        let cpu = cpu_for(context, inputs[0], passes);
-        step(Reducer::new(cpu, self.kind, (dtype, layout), axes, self.result(dtype)), layout, axes, shapes)
+        let result = self.result(dtype);
+        let bind = |layout: &Layout, shapes: &[Shape]| {
+            let cpu = cpu_for(context, dtype, layout, passes);
+            step(Reducer::new(cpu, self.kind, (dtype, layout), axes, result), layout, axes, shapes)
+        };
+        if !layout.strides().contains(&0) {
+            return bind(layout, shapes).map(Binding::Step);
+        }
+        let idempotent =
+            self.kind.picks_largest().is_some() || self.kind == ReduceKind::Mean && result.is_float();
+        let distinct = without_repeats(layout, if idempotent { !0 } else { !axes })?;
+        let inner = bind(&distinct, &[reduced_shape(distinct.shape(), axes, self.keep_dims)])?;
+        spread(inner, result, shapes, context)
     }
 
     fn needs(&self, input: usize) -> Need {
@@ -150,8 +164,16 @@ impl Op for ArgReduce {
 
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let (Fact { dtype, layout, .. }, axes) = (inputs[0], self.mask(inputs[0].rank())?);
-        let cpu = cpu_for(context, inputs[0], 1);
-        step(Reducer::search(cpu, self.largest, self.last, (dtype, layout), axes), layout, axes, shapes)
+        let bind = |layout: &Layout, shapes: &[Shape]| {
+            let cpu = cpu_for(context, dtype, layout, 1);
+            step(Reducer::search(cpu, self.largest, self.last, (dtype, layout), axes), layout, axes, shapes)
+        };
+        if !layout.strides().contains(&0) {
+            return bind(layout, shapes).map(Binding::Step);
+        }
+        let distinct = without_repeats(layout, if self.axis.is_some() && !self.last { !0 } else { !axes })?;
+        let inner = bind(&distinct, &[reduced_shape(distinct.shape(), axes, self.keep_dims)])?;
+        spread(inner, DType::I64, shapes, context)
     }
 
     fn label(&self) -> String {
@@ -182,13 +204,41 @@ pub(crate) fn reduced_shape(shape: &[usize], axes: u64, keep_dims: bool) -> Shap
 }
 
 #[inline]
-fn cpu_for<'a>(context: &'a Context, input: Fact<'_>, passes: usize) -> &'a Cpu {
-    let size = if input.dtype.computed_as() == input.dtype { input.dtype.size() } else { 8 };
-    context.cpu_for_bytes(input.layout.len().saturating_mul(size * passes))
+fn cpu_for<'a>(context: &'a Context, dtype: DType, layout: &Layout, passes: usize) -> &'a Cpu {
+    let size = if dtype.computed_as() == dtype { dtype.size() } else { 8 };
+    context.cpu_for_bytes(layout.len().saturating_mul(size * passes))
+}
+
+/// Cuts to size 1 each broadcast axis whose bit is set.
+fn without_repeats(layout: &Layout, axes: u64) -> Result<Layout> {
+    let size = |(axis, (size, stride)): (usize, (usize, isize))| {
+        if stride == 0 && axes >> axis & 1 == 1 { size.min(1) } else { size }
+    };
+    let shape: Shape = layout.axes().enumerate().map(size).collect();
+    Ok(Layout::new(&shape, layout.strides(), layout.offset())?)
+}
+
+/// Runs `inner` into scratch space, and broadcasts its result to the output.
+fn spread(inner: Step, dtype: DType, shapes: &[Shape], context: &Context) -> Result<Binding> {
+    let small = &inner.layouts()[0];
+    if small.shape() == &shapes[0][..] {
+        return Ok(inner.into());
+    }
+    let (order, bytes) = (small.order(), small.len() * dtype.size());
+    let plan = Plan::new(dtype.size(), &small.broadcast_to(&shapes[0])?, &Layout::dense(&shapes[0], &order)?);
+    let (cpu, room) = (context.cpu_for_bytes(plan.bytes()).clone(), bytes.next_multiple_of(ALIGNMENT));
+    let scratch = room.saturating_add(inner.scratch());
+    let step = Step::new(shapes, move |Call { inputs, outputs, scratch, late, .. }| {
+        let (small, scratch) = scratch.split_at_mut(room);
+        inner.run(Call { inputs, outputs: &mut [&mut small[..bytes]], overwritten: &[], scratch, late })?;
+        copy::run(&cpu, &plan, &small[..bytes], outputs[0]);
+        Ok(())
+    })?;
+    Ok(step.with_scratch(scratch).in_order(0, &order)?.into())
 }
 
 #[inline(always)]
-fn step(reducer: Reducer, input: &Layout, axes: u64, shapes: &[Shape]) -> Result<Binding> {
+fn step(reducer: Reducer, input: &Layout, axes: u64, shapes: &[Shape]) -> Result<Step> {
     let scratch = reducer.scratch();
     let step = Step::new(shapes, move |call| {
         reducer.run(call.inputs[0].bytes, call.outputs[0], call.scratch);
@@ -196,12 +246,12 @@ fn step(reducer: Reducer, input: &Layout, axes: u64, shapes: &[Shape]) -> Result
     })?
     .with_scratch(scratch);
     if shapes[0].len() < 2 {
-        return Ok(step.into());
+        return Ok(step);
     }
     let mut order = input.order();
     if shapes[0].len() < input.rank() {
         order.retain(|axis| axes >> *axis & 1 == 0);
         order.iter_mut().for_each(|axis| *axis -= (axes & ((1 << *axis) - 1)).count_ones() as usize);
     }
-    Ok(step.in_order(0, &order)?.into())
+    step.in_order(0, &order)
 }
