@@ -122,7 +122,9 @@ impl Array {
 
     fn rounded_down(mut self, dtype: DType) -> Result<Self> {
         if dtype.is_integer() {
-            self.as_slice_mut::<f64>()?.iter_mut().for_each(|point| *point = point.floor());
+            // The conversion rounds the others down, without a call for each.
+            let negative = self.as_slice_mut::<f64>()?.iter_mut().filter(|point| **point < 0.0);
+            negative.for_each(|point| *point = point.floor());
         }
         self.converted(dtype)
     }

@@ -129,7 +129,7 @@ fn write_args(target: &mut ArrayViewMut<'_>, func: Func, args: &[Option<Arg<'_, 
 }
 
 /// The one loop that serves the call, and the layout of its result, if the arrays have one type and one
-/// contiguous layout and the work is too little for threads. Binding an op would then be most of the cost.
+/// dense layout and the work is too little for threads. Binding an op would then be most of the cost.
 #[inline(always)]
 fn direct<'a>(
     func: Func,
@@ -151,7 +151,7 @@ fn direct<'a>(
     }
     let direct = Direct::new(func, dtype)?;
     let serial = Context::shared().cpu_for(direct.nanos(layout.len())).threads() == 1;
-    (serial && layout.is_contiguous() && operand_type(func, args) == dtype).then_some((direct, layout))
+    (serial && layout.is_dense() && operand_type(func, args) == dtype).then_some((direct, layout))
 }
 
 #[inline(always)]
