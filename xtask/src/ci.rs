@@ -3,7 +3,7 @@
 use crate::{
     Result,
     python::Python,
-    shell::{Run, binary, cargo},
+    shell::{Run, binary, cargo, command, target},
     tidy,
 };
 
@@ -28,9 +28,12 @@ fn lint() -> Result {
     tidy::run()
 }
 
-/// The README's test command.
+/// The README's test command, and then the examples that it has built. Each checks its own result.
 fn test() -> Result {
-    cargo("test --workspace --all-features").run()
+    cargo("test --workspace --all-features").run()?;
+    let example = |name| command(binary("debug/examples", name));
+    ["custom_op", "heat", "nbody"].into_iter().try_for_each(|name| example(name).text().map(drop))?;
+    example("detect").arg(target().join("detected.png")).run()
 }
 
 /// Lints the Python sources, and checks nd4r against NumPy, Pillow and ONNX's own tests.
