@@ -1,6 +1,6 @@
 //! `nd4r compare`.
 
-use std::{io::Write, path::PathBuf};
+use std::{collections::HashSet, io::Write, path::PathBuf};
 
 use clap::Args;
 use nd4r::{
@@ -33,25 +33,32 @@ impl Compare {
     pub fn execute(self, out: &mut dyn Write) -> Result<Status> {
         let (mut actual, mut expected) =
             (self.reading.open(&self.actual)?, self.reading.open(&self.expected)?);
-        let mut all_match = true;
-        if let ([left], [right]) = (&actual.names[..], &expected.names[..]) {
+        if let ([left], [right]) = (&actual.names[..], &expected.names[..])
+            && (left == right || !actual.source.has_names() || !expected.source.has_names())
+        {
             let (matches, verdict) = self.judge(&actual.source.read(left)?, &expected.source.read(right)?)?;
             writeln!(out, "{verdict}")?;
-            all_match = matches;
-        } else {
-            for name in
-                actual.names.iter().chain(expected.names.iter().filter(|name| !actual.names.contains(name)))
-            {
-                let (matches, verdict) = match (actual.names.contains(name), expected.names.contains(name)) {
-                    (true, true) => self.judge(&actual.source.read(name)?, &expected.source.read(name)?)?,
-                    (true, false) => (false, format!("only in {}", self.actual.display())),
-                    (false, _) => (false, format!("only in {}", self.expected.display())),
-                };
-                writeln!(out, "{}: {verdict}", name.escape_debug())?;
-                all_match &= matches;
+            return Ok(if matches { Status::Success } else { Status::Difference });
+        }
+        let [ours, theirs] = [&actual.names, &expected.names].map(HashSet::<_>::from_iter);
+        let (mut status, mut errors) = (Status::Success, Vec::new());
+        for name in actual.names.iter().chain(expected.names.iter().filter(|name| !ours.contains(name))) {
+            let outcome = match (ours.contains(name), theirs.contains(name)) {
+                (true, true) => {
+                    actual.source.read(name).and_then(|left| self.judge(&left, &expected.source.read(name)?))
+                }
+                (true, false) => Ok((false, format!("only in {}", self.actual.display()))),
+                (false, _) => Ok((false, format!("only in {}", self.expected.display()))),
+            };
+            match outcome {
+                Ok((matches, verdict)) => {
+                    writeln!(out, "{}: {verdict}", name.escape_debug())?;
+                    status = if matches { status } else { Status::Difference };
+                }
+                Err(error) => errors.push(error.to_string()),
             }
         }
-        Ok(if all_match { Status::Success } else { Status::Difference })
+        if errors.is_empty() { Ok(status) } else { Err(errors.join("\nerror: ").into()) }
     }
 
     /// Equal values of different types match.

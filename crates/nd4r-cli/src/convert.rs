@@ -1,12 +1,14 @@
 //! `nd4r convert`.
 
 use std::{
-    io::Write,
+    fs::File,
+    io::{Read, Write},
     path::{Path, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
 use nd4r::{
+    array::Csr,
     indexing::Index,
     io::{ByteOrder, Format, npy, npz, raw, safetensors, save_all, write_atomically},
     prelude::*,
@@ -14,7 +16,7 @@ use nd4r::{
 
 use crate::{
     Result, Status,
-    files::{Arrays, Reading, Source},
+    files::{Arrays, Reading, Source, is_same_file},
 };
 
 #[derive(Args)]
@@ -90,17 +92,21 @@ impl Convert {
         }
         let mut metadata = Vec::new();
         if let Source::Archive(archive) = &mut source {
-            let unchanged = self.index.is_none()
-                && self.layout.is_none()
-                && self.preprocess.is_none()
-                && self.dtype.is_none();
-            if unchanged
+            let keeps_shape = self.index.is_none() && self.layout.is_none() && self.preprocess.is_none();
+            if keeps_shape
                 && format == Some(Format::Npz)
                 && let Some(matrix) = archive.read_sparse()?
             {
-                npz::save_sparse(output, &matrix, self.writing.compression())?;
+                let values = matrix.values().cast(self.dtype.unwrap_or(matrix.dtype()))?;
+                let matrix = Csr::from_parts(matrix.shape(), matrix.offsets(), matrix.columns(), &values)?;
+                let older = archive.metadata().iter().any(|(key, value)| (&**key, &**value) == npz::SPMATRIX);
+                let save = if older { npz::save_spmatrix } else { npz::save_sparse };
+                save(output, &matrix, self.writing.compression())?;
                 writeln!(out, "{}: sparse {}{:?}", output.display(), matrix.dtype(), matrix.shape())?;
                 return Ok(Status::Success);
+            }
+            if archive.format() == Format::Npy && !self.writing.append && is_same_file(&self.input, output) {
+                refuse_further_arrays(&self.input)?;
             }
             metadata = archive.metadata().to_vec();
         }
@@ -115,6 +121,9 @@ impl Convert {
             names.iter().zip(&arrays).map(|(name, array)| (name.as_str(), &**array)).collect();
         self.writing.save(output, format, &members, &metadata)?;
         match &arrays[..] {
+            [array] if self.writing.append => {
+                writeln!(out, "{}: appended {:?}", output.display(), array.shape())?
+            }
             [array] => writeln!(out, "{}: {}{:?}", output.display(), array.dtype(), array.shape())?,
             _ => writeln!(out, "{}: {} arrays", output.display(), arrays.len())?,
         }
@@ -139,6 +148,22 @@ impl Convert {
             array = preprocess.apply(&array, shape)?.0;
         }
         Ok(array.cast(self.dtype.unwrap_or(array.dtype()))?)
+    }
+}
+
+/// `np.save` can add one array after another to an open file. Only the first is read.
+fn refuse_further_arrays(path: &Path) -> Result<()> {
+    const LONGEST_HEADER: u64 = 1 << 20;
+    let (file, mut start) = (File::open(path)?, Vec::new());
+    (&file).take(LONGEST_HEADER).read_to_end(&mut start)?;
+    let (header, len) = npy::Header::parse(&start)?;
+    match file.metadata()?.len().saturating_sub((len + header.data_len()?) as u64) {
+        0 => Ok(()),
+        more => Err(format!(
+            "{}: {more} bytes follow its first array, and would be lost; choose another output",
+            path.display()
+        )
+        .into()),
     }
 }
 

@@ -74,12 +74,21 @@ impl Reading {
 }
 
 impl Source {
+    pub fn has_names(&self) -> bool {
+        matches!(self, Self::Archive(archive) if archive.has_names())
+    }
+
     pub fn read(&mut self, name: &str) -> Result<Array> {
         match self {
             Self::Archive(archive) => Ok(archive.read(name)?),
             Self::Loaded(_, array) => Ok(array.clone()),
         }
     }
+}
+
+/// False if either does not exist.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
 /// After `<` or `>` the type is NumPy's, where `i8` counts bytes. Alone it is a name, where `i8` counts bits.

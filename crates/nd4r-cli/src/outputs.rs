@@ -9,7 +9,7 @@ use std::{
 
 use nd4r::{ArrayView, exec::Outputs, graph::Datum, io::Format};
 
-use crate::Result;
+use crate::{Result, files::is_same_file};
 
 /// File systems allow 255 bytes, and the extension and a temporary name need some.
 const LONGEST_NAME: usize = 180;
@@ -43,8 +43,7 @@ pub fn save(out: &Path, tensors: &[(String, &ArrayView<'_>)], sources: &[PathBuf
 }
 
 fn refuse_overwrite(path: &Path, sources: &[PathBuf]) -> Result<()> {
-    let Ok(real) = path.canonicalize() else { return Ok(()) };
-    match sources.iter().find(|source| source.canonicalize().is_ok_and(|source| source == real)) {
+    match sources.iter().find(|source| is_same_file(path, source)) {
         Some(source) => Err(format!(
             "writing {} would replace the input {}; choose another -o",
             path.display(),

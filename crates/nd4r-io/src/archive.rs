@@ -133,7 +133,12 @@ impl<'a> Archive<'a> {
         &self.contents.names
     }
 
-    /// The pairs of text that a safetensors file may carry.
+    /// Whether the names are in the file. If not, its one array is named after it.
+    pub fn has_names(&self) -> bool {
+        self.contents.named
+    }
+
+    /// The pairs of text that a safetensors file may carry, or the class of a sparse matrix.
     pub fn metadata(&self) -> &[(String, String)] {
         &self.contents.metadata
     }

@@ -13,6 +13,6 @@ pub fn statistics(array: &ArrayView<'_>) -> Result<String> {
         return Ok(shown + if array.len() > FEW { " ..." } else { "" });
     }
     let (low, high) = (array.min(..)?, array.max(..)?);
-    let mean = array.mean(..)?.cast(DType::F32)?;
+    let mean = array.mean(..)?;
     Ok(format!("min {low}, max {high}, mean {mean}"))
 }

@@ -121,3 +121,34 @@ fn a_comparison_ends_with_its_verdict() {
     folder.expect("compare a.npy b.npy --atol nan", 2, "--atol");
     folder.expect("compare a.npy absent.npy", 2, "absent.npy");
 }
+
+#[test]
+fn converting_in_place_loses_no_further_array() {
+    let folder = counting();
+    let twice = fs::read(folder.path("x.npy")).unwrap().repeat(2);
+    folder.write("two.npy", &twice);
+    folder.expect("convert two.npy two.npy --dtype int8", 2, "follow its first array");
+    assert_eq!(fs::read(folder.path("two.npy")).unwrap(), twice);
+}
+
+#[test]
+fn a_scipy_matrix_keeps_its_class_and_stays_sparse_in_another_type() {
+    let (folder, matrix) = (counting(), Csr::from_dense(&Array::from([[1, 0], [0, 3]])).unwrap());
+    npz::save_spmatrix(folder.path("m.npz"), &matrix, npz::Compression::Stored).unwrap();
+    folder.expect("convert m.npz m.npz --dtype float32", 0, "sparse float32[2, 2]");
+    folder.expect("inspect m.npz", 0, "spmatrix");
+}
+
+#[test]
+fn members_are_compared_by_name_and_checked_whole() {
+    let folder = counting();
+    for name in ["a", "b"] {
+        save_all(folder.path(&format!("{name}.npz")), &[(name, &folder.load("x.npy"))]).unwrap();
+    }
+    folder.expect("compare a.npz b.npz", 1, "a: only in a.npz");
+    let mut bytes = fs::read(folder.path("a.npz")).unwrap();
+    let size = bytes.windows(5).position(|window| window == b"(2, 4").unwrap() + 1;
+    bytes[size] = b'1';
+    folder.write("a.npz", bytes);
+    folder.expect("convert a.npz a.npy", 2, "checksum");
+}

@@ -10,7 +10,7 @@ use std::{
 
 use fuse::Fuse;
 use nd4r_array::{Array, ArrayView};
-pub use sparse::{save_sparse, write_sparse};
+pub use sparse::{SPMATRIX, save_sparse, save_spmatrix, write_sparse};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
 
 use crate::{
@@ -105,7 +105,14 @@ pub(crate) fn open<'a>(input: Input<'a>, matrix_name: &str) -> Result<Contents<'
     }
     let mut npz = Npz { zip, names: names.clone(), entries };
     Ok(match sparse::detect(&mut npz) {
-        Some(format) => Contents::one(matrix_name, sparse::Sparse { npz, format }),
+        Some(format) => {
+            let older =
+                npz.find("_is_array").is_none().then(|| (SPMATRIX.0.to_owned(), SPMATRIX.1.to_owned()));
+            Contents {
+                metadata: older.into_iter().collect(),
+                ..Contents::one(matrix_name, sparse::Sparse { npz, format })
+            }
+        }
         None => Contents { names, named: true, metadata: Vec::new(), members: Box::new(npz) },
     })
 }
@@ -147,7 +154,12 @@ impl Members for Npz<'_> {
     }
 
     fn read(&mut self, index: usize) -> Result<Array> {
-        self.with_member(index, npy::read_from)
+        self.with_member(index, |member| {
+            let array = npy::read_from(member)?;
+            // A damaged header may describe less than the member holds. Only its checksum tells.
+            io::copy(member, &mut io::sink())?;
+            Ok(array)
+        })
     }
 }
 

@@ -17,6 +17,12 @@ use crate::{
 };
 
 const FORMATS: [&str; 5] = ["csr", "csc", "coo", "dia", "bsr"];
+const PARTS: [&str; 10] =
+    ["format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"];
+
+/// The [metadata](crate::Archive::metadata) of a file that SciPy loads as one of its older matrix classes, for
+/// which `*` is the matrix product.
+pub const SPMATRIX: (&str, &str) = ("scipy.sparse", "spmatrix");
 
 /// Saves a matrix for `scipy.sparse.load_npz`, by way of [`write_atomically`].
 ///
@@ -36,7 +42,21 @@ pub fn save_sparse(path: impl AsRef<Path>, matrix: &Csr, compression: Compressio
 }
 
 /// Writes a matrix that SciPy loads as a `csr_array`.
-pub fn write_sparse(mut writer: impl Write + Seek, matrix: &Csr, compression: Compression) -> Result<()> {
+pub fn write_sparse(writer: impl Write + Seek, matrix: &Csr, compression: Compression) -> Result<()> {
+    write_as(writer, matrix, compression, true)
+}
+
+/// Like [`save_sparse`], for SciPy to load as a `csr_matrix`.
+pub fn save_spmatrix(path: impl AsRef<Path>, matrix: &Csr, compression: Compression) -> Result<()> {
+    write_atomically(path, |output| write_as(output, matrix, compression, false))
+}
+
+fn write_as(
+    mut writer: impl Write + Seek,
+    matrix: &Csr,
+    compression: Compression,
+    is_array: bool,
+) -> Result<()> {
     let mut archive = Writer::new(&mut writer, compression)?;
     let shape = matrix.shape().map(|size| size as u64);
     archive.add_arrays(&[
@@ -44,8 +64,10 @@ pub fn write_sparse(mut writer: impl Write + Seek, matrix: &Csr, compression: Co
         ("indptr", matrix.offsets()),
         ("shape", &*ArrayView::from_slice(&shape, &[2])?.to_dtype(DType::I64)?),
         ("data", matrix.values()),
-        ("_is_array", &ArrayView::from_slice(&[true], &[])?),
     ])?;
+    if is_array {
+        archive.add_arrays(&[("_is_array", &ArrayView::from_slice(&[true], &[])?)])?;
+    }
     npy::write_word(archive.start("format", 0)?, "csr")?;
     archive.finish()
 }
@@ -59,6 +81,8 @@ pub(super) struct Sparse<'a> {
 /// The layout of the matrix that the archive holds, if it holds one.
 pub(super) fn detect(npz: &mut Npz<'_>) -> Option<&'static str> {
     npz.find("shape").and(npz.find("data"))?;
+    // An archive with more in it than a matrix must not lose that.
+    npz.names.iter().all(|name| PARTS.contains(&name.as_str())).then_some(())?;
     let word = npz.with_member(npz.find("format")?, npy::read_word).ok()??;
     FORMATS.into_iter().find(|&format| format == word)
 }

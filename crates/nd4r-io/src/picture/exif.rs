@@ -13,6 +13,8 @@ impl Orientation {
 
     /// Reads EXIF data from its TIFF header on. Damaged data leaves the picture as it is stored.
     pub(super) fn from_exif(tiff: Option<&[u8]>) -> Self {
+        // Some PNG writers keep the prefix that belongs to JPEG.
+        let tiff = tiff.map(|tiff| tiff.strip_prefix(b"Exif\0\0").unwrap_or(tiff));
         tiff.and_then(find_tag).filter(|value| (1..=8).contains(value)).map_or(Self::UPRIGHT, Self)
     }
 

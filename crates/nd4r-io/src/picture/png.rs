@@ -39,7 +39,7 @@ impl<'a> Png<'a> {
         let header = Header {
             shape: [info.height as usize, info.width as usize, colour.samples()],
             dtype: if depth == BitDepth::Sixteen { DType::U16 } else { DType::U8 },
-            orientation: Orientation::from_exif(info.exif_metadata.as_deref()),
+            orientation: Orientation::from_exif(exif_chunk(bytes)),
             notes: notes.into_iter().flatten().map(String::from).collect(),
         };
         Ok(Self { reader, header, file_len: bytes.len() })
@@ -63,6 +63,22 @@ impl Decoder for Png<'_> {
         self.reader.next_frame(&mut pixels).map_err(explain)?;
         Encoding(self.header.dtype, ByteOrder::Big).decode(&mut pixels);
         Ok(pixels)
+    }
+}
+
+/// The decoder has seen only the chunks before the pixels, and this one may come after them.
+fn exif_chunk(file: &[u8]) -> Option<&[u8]> {
+    const SIGNATURE: usize = 8;
+    const CHECKSUM: usize = 4;
+    let mut rest = file.get(SIGNATURE..)?;
+    loop {
+        let (len, (name, after)) =
+            (u32::from_be_bytes(*rest.first_chunk()?), rest[4..].split_first_chunk::<4>()?);
+        let (data, after) = after.split_at_checked(len as usize)?;
+        if name == b"eXIf" {
+            return Some(data);
+        }
+        rest = after.get(CHECKSUM..)?;
     }
 }
 

@@ -136,10 +136,11 @@ impl Planner {
     /// The next input.
     ///
     /// # Panics
-    /// If anything but inputs came before.
+    /// If anything but inputs came before, or a cycle is longer than [`Access::of`] makes them.
     #[inline]
     pub fn input(&mut self, dtype: DType, access: Access) -> Slot {
         assert_eq!(self.inputs, self.values.len(), "inputs come first");
+        assert!(!matches!(access, Access::Cyclic(period) if period > REGISTER), "the period is too long");
         self.inputs += 1;
         self.push(Source::Input(access), dtype, [Slot::default(); 3])
     }
