@@ -51,7 +51,10 @@ pub mod prelude {
     pub use crate::{Array, ArrayView, ArrayViewMut, DType};
 }
 
-#[cfg(all(doctest, feature = "exec"))]
+#[cfg(all(doctest, feature = "io", feature = "onnx"))]
 #[doc = include_str!("../../../docs/arrays.md")]
 #[doc = include_str!("../../../docs/numpy.md")]
+#[doc = include_str!("../../../docs/graphs.md")]
+#[doc = include_str!("../../../docs/models.md")]
+#[doc = include_str!("../../../README.md")]
 struct Manual;

@@ -9,7 +9,10 @@ fuzz_target!(|text: &str| {
     assert_eq!(index.to_string().parse::<Index>().as_ref(), Ok(&index));
     // Arrays that broadcast against each other can ask for any amount of memory.
     let mut sizes = index.arrays().flat_map(|array| array.shape());
-    if sizes.try_fold(1usize, |count, &size| count.checked_mul(size.max(1))).is_none_or(|count| count > 1 << 16) {
+    if sizes
+        .try_fold(1usize, |count, &size| count.checked_mul(size.max(1)))
+        .is_none_or(|count| count > 1 << 16)
+    {
         return;
     }
     let data: Vec<usize> = (0..24).collect();

@@ -11,7 +11,8 @@ fuzz_target!(|data: &[u8]| {
         && let [descr, shape, elements] = rest.splitn(3, |&byte| byte == b';').collect::<Vec<_>>()[..]
     {
         let order: &[u8] = if flags & 1 == 0 { b"False" } else { b"True" };
-        let text = [b"{'descr': '", descr, b"', 'fortran_order': ", order, b", 'shape': (", shape, b")}"].concat();
+        let text =
+            [b"{'descr': '", descr, b"', 'fortran_order': ", order, b", 'shape': (", shape, b")}"].concat();
         check(&[b"\x93NUMPY\x02\x00", &(text.len() as u32).to_le_bytes()[..], &text, elements].concat());
     }
 });
