@@ -334,8 +334,10 @@ impl Job<'_> {
         let mut columns = Offsets::new();
         self.list_offsets(&plan.a.outer, block.rows.clone(), &mut rows);
         self.list_offsets(&plan.b.outer, 0..block.columns.len(), &mut columns);
-        let left = (self.left(block).wrapping_add(k * plan.size), &rows, block.out.step);
-        let right = (self.right(b, block, k), &columns, plan.size);
+        let steps = [&plan.a, &plan.b].map(|matrix| matrix.depth.innermost().1);
+        let skipped = k as isize * steps[0] * plan.size as isize;
+        let left = (self.left(block).wrapping_offset(skipped), &rows, block.out.step, steps[0]);
+        let right = (self.right(b, block, k), &columns, plan.size, steps[1]);
         let (many, few) = if rows.len() > columns.len() { (left, right) } else { (right, left) };
         for (first, rows) in (0..).step_by(HANDFUL).zip(many.1.chunks(HANDFUL)) {
             for (index, &offset) in few.1.iter().enumerate() {
@@ -344,10 +346,11 @@ impl Job<'_> {
                     rows,
                     vector: few.0.wrapping_offset(offset),
                     len: block.depth.len(),
+                    steps: [many.3, few.3],
                     out: block.out.start.wrapping_add(first * many.2 + index * few.2),
                     out_step: many.2,
                 };
-                // SAFETY: these rows and columns are part of this block, and contiguous along the depth.
+                // SAFETY: these rows and columns are part of this block, and evenly spaced along the depth.
                 unsafe { (plan.loops.dots)(plan.cpu.isa(), &dots) };
             }
         }

@@ -30,6 +30,7 @@ mod plan;
 mod small;
 mod tile;
 
+pub(crate) use dots::inner;
 pub(crate) use driver::Source;
 pub use epilogue::{Activation, Addend, Epilogue};
 pub(crate) use epilogue::{load_part, store_part};

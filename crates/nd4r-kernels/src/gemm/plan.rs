@@ -85,7 +85,7 @@ pub(super) struct Loops {
 }
 
 impl Loops {
-    fn of(dtype: DType) -> &'static Self {
+    pub fn of(dtype: DType) -> &'static Self {
         macro_rules! plain {
             ($type:ty) => {
                 &Self {
@@ -275,7 +275,9 @@ impl Method {
         let even = [&a.outer, &a.depth, &b.depth].iter().all(|axes| axes.step().is_some());
         // Packing pays only if several tiles use it, and the rows are too far apart to share the cache.
         let near = |step: isize| step.unsigned_abs().saturating_mul(depth.min(64) * dtype.size()) <= 32 << 10;
-        if along_depth && !adjacent_columns && (m.min(n) == 1 || m.min(n) <= 4 && depth >= 16) {
+        let few = m.min(n) == 1 || m.min(n) <= 4 && depth >= 16;
+        // A lone inner product uses each element once, so packing could never pay.
+        if along_depth && !adjacent_columns && few || dtype.is_float() && even && [m, n] == [1; 2] {
             Self::Dots
         } else if dtype.is_complex() && even && m.min(n).min(depth) >= 16 {
             Self::Complex

@@ -150,7 +150,10 @@ fn bind(
         let mut staging = Staging::new(inputs, context).cast(0, wide).cast(1, wide).narrow(0, wide, dtype);
         // A copy along the depth pays if each element is used a few times, or if no other axis can fill the lanes.
         let (depth, step) = left.axes().next_back().expect("the operands have axes");
-        let worth_copies = depth > 1 && left.len().saturating_mul(columns) > 1 << 13;
+        // An inner product of floats is the exception: it reads its terms where they lie, unless they repeat.
+        let moves = step != 0 && inputs[1].layout.strides() != [0];
+        let inner = wide.is_float() && left.len() == depth && right.len() == 1 && moves;
+        let worth_copies = !inner && depth > 1 && left.len().saturating_mul(columns) > 1 << 13;
         if worth_copies && step != 1 && (columns > 1 || left.len() == depth) {
             staging = staging.contiguous(0);
         }
