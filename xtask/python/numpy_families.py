@@ -51,8 +51,6 @@ def is_left_out(name: str, arguments: Arguments) -> bool:
             return not limits.min <= number <= limits.max
         case "quantile" | "nanquantile" | "bincount_weighted" | "cov", (x, *_):
             return len(x) == 0 if name == "cov" else bool(x.size == 0)
-        case "convolve" | "correlate", (a, b, "full" | "same"):
-            return any(len(x) <= min(len(a), len(b)) and not np.isfinite(x).all() for x in (a, b))
         case "irfft" | "irfft2", (x, *_):
             return bool(x.size == 0 or x.dtype == np.float16)
         case "unique", (x,):

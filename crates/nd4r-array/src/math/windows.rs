@@ -4,11 +4,11 @@ pub use nd4r_ops::window::{Padding, Window};
 use nd4r_ops::{
     ensure,
     movement::Flip,
-    window::{Conv, Pool, Pooling},
+    window::{Conv, Correlate, Pool, Pooling},
 };
 
 use super::{
-    Arg, Math, Movement, Operand, Tensor,
+    Arg, Math, Operand, Tensor,
     products::{Term, combine, conjugated, reshaped},
 };
 use crate::Result;
@@ -41,7 +41,7 @@ pub trait Windows: Math {
     fn convolve(&self, other: impl Operand<Self::Tensor>, overlap: Overlap) -> Result<Self::Tensor> {
         let [first, second] = [sequence(self.arg())?, sequence(other.arg())?];
         let (long, short) = if second.1 > first.1 { (second, first) } else { (first, second) };
-        slide(&long.0, &reversed(&short.0)?, overlap.padding(short.1))
+        slide(&long.0, &reversed(&short.0)?, overlap.overhang(short.1))
     }
 
     /// The sum of `self[n + k] * conj(other[n])` over `n`, for each shift `k`.
@@ -49,10 +49,10 @@ pub trait Windows: Math {
         let [(first, first_len), (second, second_len)] = [sequence(self.arg())?, sequence(other.arg())?];
         let second = conjugated(second)?;
         if second_len <= first_len {
-            return slide(&first, &second, overlap.padding(second_len));
+            return slide(&first, &second, overlap.overhang(second_len));
         }
-        let (before, after) = overlap.padding(first_len);
-        slide(&reversed(&second)?, &reversed(&first)?, (after, before))
+        let [before, after] = overlap.overhang(first_len);
+        slide(&reversed(&second)?, &reversed(&first)?, [after, before])
     }
 
     /// A network's convolution with `[filters, channels, kernel...]` weights, which are not flipped.
@@ -85,30 +85,29 @@ pub trait Windows: Math {
 impl<M: Math> Windows for M {}
 
 impl Overlap {
-    fn padding(self, taps: usize) -> (usize, usize) {
+    fn overhang(self, taps: usize) -> [usize; 2] {
         match self {
-            Self::Full => (taps - 1, taps - 1),
-            Self::Same => (taps / 2, (taps - 1) / 2),
-            Self::Valid => (0, 0),
+            Self::Full => [taps - 1; 2],
+            Self::Same => [taps / 2, (taps - 1) / 2],
+            Self::Valid => [0; 2],
         }
     }
 }
 
-/// A sequence as an image of one channel, and its length.
+/// A sequence as a vector, and its length.
 fn sequence<T: Tensor>(arg: Arg<'_, T>) -> Result<(Term<'_, T>, usize)> {
     let shape = arg.dims()?;
     let len = shape.iter().product();
     ensure!(shape.len() <= 1 && len > 0, "expected a sequence that is not empty, found shape {shape:?}");
-    Ok((reshaped(arg, &[1, 1, -1])?, len))
+    Ok((reshaped(arg, &[-1])?, len))
 }
 
 fn reversed<'a, T: Tensor>(sequence: &Term<'a, T>) -> Result<Term<'a, T>> {
     sequence.then(Flip { axes: None })
 }
 
-fn slide<T: Tensor>(sequence: &Term<'_, T>, taps: &Term<'_, T>, padding: (usize, usize)) -> Result<T> {
-    let window = Window { padding: Padding::Explicit([padding][..].into()), ..Window::default() };
-    combine(Conv { window, ..Conv::default() }, sequence.arg(), taps.arg())?.ravel()
+fn slide<T: Tensor>(sequence: &Term<'_, T>, taps: &Term<'_, T>, overhang: [usize; 2]) -> Result<T> {
+    combine(Correlate { overhang }, sequence.arg(), taps.arg())
 }
 
 fn pool<T: Tensor>(x: Arg<'_, T>, kind: Pooling, kernel: &[usize], window: Window) -> Result<T> {

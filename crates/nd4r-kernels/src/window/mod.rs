@@ -1,12 +1,14 @@
 //! Windows that slide over channels-last images: convolution and pooling.
 
 mod conv;
+mod sequence;
 mod slide;
 mod winograd;
 
 use std::ops::Range;
 
 pub use conv::{Convolution, Packing, Weights};
+pub use sequence::Correlation;
 pub use slide::{Pooling, pool};
 
 /// The sizes of a dense `[batch, depth, height, width, channels]` input, and of a window over it.

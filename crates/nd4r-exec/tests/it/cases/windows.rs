@@ -138,6 +138,15 @@ fn sequences_convolve_and_correlate_as_in_numpy() {
 }
 
 #[test]
+fn taps_beyond_the_ends_are_left_out() {
+    const INF: f32 = f32::INFINITY;
+    let (long, short) = (Array::from([1f32, 2.0, 3.0, 4.0]), Array::from([INF, 1.0, 2.0]));
+    check!([long, short] => long.convolve(short, Overlap::Full), Array::from([INF, INF, INF, INF, 10.0, 8.0]));
+    check!([long, short] => long.correlate(short, Overlap::Same), Array::from([5.0, INF, INF, INF]));
+    check!([long, short] => short.correlate(long, Overlap::Full), Array::from([INF, INF, INF, INF, 5.0, 2.0]));
+}
+
+#[test]
 fn bad_windows_are_refused() {
     let [x, weights, wide] =
         [[1, 4, 5, 5], [6, 4, 3, 3], [6, 4, 3, 7]].map(|shape| small(&shape, DType::F32));
