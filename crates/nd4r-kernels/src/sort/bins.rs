@@ -6,7 +6,7 @@ use bytemuck::{Pod, cast_slice};
 use nd4r_types::DType;
 
 use super::keys::{Coding, Word};
-use crate::{Chunks, Cpu};
+use crate::{Chunks, Cpu, Isa, simd::dispatch};
 
 /// Finds where each of `values` would go in `sorted`: before its equals, or to the `right` of them. Both are
 /// of one [`carrier`](super::carrier) type.
@@ -95,6 +95,26 @@ fn tally<T: Copy>(
 /// Counts how often each index occurs, into bins of `i64`, or sums its weights into bins of `f64`.
 pub fn bin_count(indices: &[i64], weights: Option<&[f64]>, bins: &mut [u8]) {
     tally(indices, weights, bins, |group| group.map(|index| index as usize));
+}
+
+/// The number of bins that [`bin_count`] needs for `indices`, or else the lowest of them, which is negative.
+pub fn bins_needed(isa: Isa, indices: &[i64]) -> Result<usize, i64> {
+    // Lanes of their own keep each comparison from waiting for the one before.
+    let (groups, rest) = indices.as_chunks::<GROUP>();
+    let highest = dispatch!(isa, _ => {
+        let mut highest = [0u64; GROUP];
+        for group in groups {
+            for (highest, &index) in highest.iter_mut().zip(group) {
+                *highest = (*highest).max(index as u64);
+            }
+        }
+        highest
+    });
+    let highest = highest.into_iter().chain(rest.iter().map(|&index| index as u64)).fold(0, u64::max);
+    match i64::try_from(highest) {
+        Ok(_) => Ok(highest as usize + usize::from(!indices.is_empty())),
+        Err(_) => Err(indices.iter().copied().fold(0, i64::min)),
+    }
 }
 
 /// Like [`bin_count`], for the bins between ascending `edges`. Each holds its lower edge, and the last its

@@ -10,7 +10,7 @@ mod radix;
 mod sorter;
 mod unique;
 
-pub use bins::{bin_count, histogram, search_sorted};
+pub use bins::{bin_count, bins_needed, histogram, search_sorted};
 pub use keys::carrier;
 pub use sorter::{Order, Sorter};
 pub use unique::{Distinct, Groups};

@@ -32,8 +32,11 @@ pub(super) fn sort<T: Item>(
     into_spare: bool,
     counts: &mut Counts,
 ) {
-    if items.len() <= FEW {
-        items.sort_unstable();
+    let in_order = is_sorted(cpu.isa(), items);
+    if in_order || items.len() <= FEW {
+        if !in_order {
+            items.sort_unstable();
+        }
         if into_spare {
             spare.copy_from_slice(items);
         }
@@ -42,6 +45,25 @@ pub(super) fn sort<T: Item>(
     } else {
         sort_large(cpu, items, spare, into_spare, counts);
     }
+}
+
+/// Whether no item is above the next. A glance at the first few settles it for most input.
+#[inline]
+pub(super) fn is_sorted<T: Item>(isa: Isa, items: &[T]) -> bool {
+    const GLANCE: usize = 4;
+    const BLOCK: usize = 128;
+    if !items.iter().take(GLANCE).is_sorted() {
+        return false;
+    }
+    items.len() <= GLANCE
+        || dispatch!(isa, _ => {
+            for (earlier, later) in items.chunks(BLOCK).zip(items[1..].chunks(BLOCK)) {
+                if earlier.iter().zip(later).fold(false, |falls, (a, b)| falls | (a > b)) {
+                    return false;
+                }
+            }
+            true
+        })
 }
 
 /// Some bits of a key's distance from the lowest key.
@@ -152,8 +174,7 @@ fn bump<N: Copy + Add<Output = N> + From<bool>>(count: &mut N) -> N {
 
 fn sort_large<T: Item>(cpu: &Cpu, items: &mut [T], spare: &mut [T], into_spare: bool, counts: &mut Counts) {
     let mut bounds = [0; BUCKETS + 1];
-    let is_sorted = split(cpu, items, spare, &mut bounds);
-    if is_sorted {
+    if split(cpu, items, spare, &mut bounds) {
         if !into_spare {
             items.copy_from_slice(spare);
         }

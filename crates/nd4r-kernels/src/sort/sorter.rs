@@ -104,7 +104,9 @@ impl Sorter {
         });
         for rows in values.chunks_mut(self.len * self.batch) {
             if rows.len() > self.len * LANES / 2 {
-                network::sort(cpu.isa(), rows, spare.as_chunks_mut().0);
+                if !rows.chunks_exact(self.len).all(|row| radix::is_sorted(cpu.isa(), row)) {
+                    network::sort(cpu.isa(), rows, spare.as_chunks_mut().0);
+                }
             } else {
                 for row in rows.chunks_exact_mut(self.len) {
                     radix::sort(cpu, row, &mut spare[..self.len], false, counts);

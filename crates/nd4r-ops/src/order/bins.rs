@@ -3,12 +3,14 @@
 use nd4r_indexing::Shape;
 use nd4r_kernels::{
     reduce::{ReduceKind, Reducer},
-    sort::{bin_count, carrier, histogram, search_sorted},
+    sort::{bin_count, bins_needed, carrier, histogram, search_sorted},
 };
 use nd4r_types::{DType, Kind, Scalar};
 use serde::{Deserialize, Serialize};
 
-use crate::{Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, ensure};
+use crate::{
+    Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, ensure, invalid,
+};
 
 /// The `int64` index at which each element of the second input would be inserted into the first, a sorted
 /// vector.
@@ -68,12 +70,12 @@ impl Op for BinCount {
     }
 
     fn bind(&self, inputs: &[Fact<'_>], _: &[Shape], context: &Context) -> Result<Binding> {
-        let min_length = self.min_length;
+        let (min_length, isa) = (self.min_length, context.cpu().isa());
         let step = Step::late(move |call| {
             let indices = call.inputs[0].data::<i64>();
-            let (low, high) = indices.iter().fold((0, -1), |(low, high), &at| (at.min(low), at.max(high)));
-            ensure!(low >= 0, "cannot count the negative number {low}");
-            let bins = call.late.allocate(0, &[min_length.max((high as usize).wrapping_add(1))])?;
+            let needed = bins_needed(isa, indices)
+                .map_err(|low| invalid!("cannot count the negative number {low}"))?;
+            let bins = call.late.allocate(0, &[min_length.max(needed)])?;
             bin_count(indices, call.inputs.get(1).map(|weights| weights.data()), bins);
             Ok(())
         });
