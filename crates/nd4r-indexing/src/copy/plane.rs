@@ -46,7 +46,8 @@ pub struct Axis {
 }
 
 impl Axis {
-    pub(crate) const ONCE: Self = Self { len: 1, from: 0, to: 0 };
+    /// The loop of one step.
+    pub const ONCE: Self = Self { len: 1, from: 0, to: 0 };
 
     /// The position in the source `steps` after `start`.
     #[inline(always)]

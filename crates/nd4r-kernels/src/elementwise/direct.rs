@@ -2,6 +2,7 @@
 
 use std::{mem::MaybeUninit, ptr};
 
+use nd4r_indexing::copy::{Axis, Plane};
 use nd4r_types::{DType, Scalar};
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
     loops::{Block, CHUNK, Kernel, Operand, holds, pattern, splat},
     table,
 };
-use crate::Isa;
+use crate::{Chunks, Cpu, Isa};
 
 /// The loop of one function, called directly on the calling thread. It gives what a [`Plan`](super::Plan) does.
 #[derive(Clone, Copy, Debug)]
@@ -109,5 +110,40 @@ impl Direct {
             (self.kernel.run)(isa, &Block { target: stages[3], operands, len: rest });
             ptr::copy_nonoverlapping(stages[3], target.add(whole * result_size), rest * result_size);
         }
+    }
+
+    /// Like [`run`](Self::run), for results that lie `step` elements apart and span `target`. They pass through
+    /// a block that stays in the cache, so memory is crossed once.
+    pub fn run_stepped(&self, cpu: &Cpu, given: &[Given<'_>], target: &mut [u8], step: usize) {
+        const BLOCK: usize = 512;
+        const TASK: usize = 16 * BLOCK;
+        let (size, width) = (self.dtype.size(), self.result_type().size());
+        let (gap, reads_target) = (step * width, given.iter().any(|given| matches!(given, Given::Target)));
+        let per_task = gap.saturating_mul(TASK).min(target.len().next_multiple_of(gap));
+        cpu.for_each(Chunks::new(target, per_task), |task, target| {
+            let (mut block, mut parts) = ([[0u64; 2]; BLOCK], [Given::Target; 3]);
+            for (first, target) in
+                (task * TASK..).step_by(BLOCK).zip(target.chunks_mut(gap.saturating_mul(BLOCK)))
+            {
+                let len = target.len().div_ceil(gap);
+                let block = &mut bytemuck::cast_slice_mut(&mut block)[..len * width];
+                let line = |from: usize, to| Plane {
+                    width,
+                    rows: Axis::ONCE,
+                    columns: Axis { len, from: from as isize, to },
+                };
+                for (part, &whole) in parts.iter_mut().zip(given) {
+                    *part = match whole {
+                        Given::Elements(bytes) => Given::Elements(&bytes[first * size..]),
+                        other => other,
+                    };
+                }
+                if reads_target {
+                    line(gap, width).copy(target, 0, block);
+                }
+                self.run(cpu.isa(), len, &parts[..given.len()], block);
+                line(width, gap).copy(block, 0, target);
+            }
+        });
     }
 }

@@ -50,7 +50,8 @@ writers! {
 /// `func` of `args`, into a new array.
 pub(crate) fn on_arrays(func: Func, args: &[Arg<'_, Array>]) -> Result<Array> {
     let mut given = [Given::Target; 3];
-    let Some((direct, layout)) = direct(func, args, &mut given) else { return through_map(func, args) };
+    let found = one_loop(func, args, &mut given).filter(|&(direct, layout)| is_serial(direct, layout));
+    let Some((direct, layout)) = found else { return through_map(func, args) };
     let (dtype, len) = (direct.result_type(), layout.len());
     let mut buffer = Buffer::recycled(len * dtype.size())?;
     direct.run(Context::shared().cpu().isa(), len, &given[..args.len()], &mut buffer);
@@ -101,21 +102,32 @@ fn write(
 
 /// An argument of `None` is the target.
 fn write_args(target: &mut ArrayViewMut<'_>, func: Func, args: &[Option<Arg<'_, Array>>]) -> Result<()> {
+    // A stepped target is worked on in contiguous blocks, so that is the layout which operands must have.
+    let step = even_step(&target.layout);
+    let layout = if step.is_some() { Layout::contiguous(target.shape())? } else { target.layout.clone() };
     // It stands in for the target, whose bytes must stay free for writing. Only its type and layout count.
-    let own = ArrayView { dtype: target.dtype, layout: target.layout.clone(), data: Data::Borrowed(&[]) };
+    let own = ArrayView { dtype: target.dtype, layout, data: Data::Borrowed(&[]) };
     let mut all = SmallVec::<[Arg<'_, Array>; 3]>::new();
     args.iter().for_each(|arg| all.push(arg.unwrap_or(Arg::View(&own))));
     let mut given = [Given::Target; 3];
-    if let Some((direct, layout)) = direct(func, &all, &mut given)
+    if let Some((direct, layout)) = one_loop(func, &all, &mut given)
         && direct.result_type() == target.dtype
-        && layout.matches(&target.layout)
+        && layout.matches(&own.layout)
+        && (step.is_some() || is_serial(direct, layout))
     {
         given
             .iter_mut()
             .zip(args)
             .filter(|(_, arg)| arg.is_none())
             .for_each(|(slot, _)| *slot = Given::Target);
-        direct.run(Context::shared().cpu().isa(), layout.len(), &given[..args.len()], target.bytes);
+        let (context, given) = (Context::shared(), &given[..args.len()]);
+        if let Some(step) = step {
+            let (span, size) = (target.layout.span(), target.dtype.size());
+            let cpu = context.cpu_for(direct.nanos(layout.len()).saturating_add(layout.len() / 2));
+            direct.run_stepped(cpu, given, &mut target.bytes[span.start * size..span.end * size], step);
+        } else {
+            direct.run(context.cpu().isa(), layout.len(), given, target.bytes);
+        }
         return Ok(());
     }
     let (mut map, inputs) = Formula::finish(|formula| formula.call(func, &all))?;
@@ -128,10 +140,25 @@ fn write_args(target: &mut ArrayViewMut<'_>, func: Func, args: &[Option<Arg<'_, 
     evaluate_into(&map, &views.collect::<SmallVec<[_; 3]>>(), target, Context::shared())
 }
 
-/// The one loop that serves the call, and the layout of its result, if the arrays have one type and one
-/// dense layout and the work is too little for threads. Binding an op would then be most of the cost.
+/// The distance between neighbours in row-major order, if it is the same throughout and leaves gaps.
+#[inline]
+fn even_step(layout: &Layout) -> Option<usize> {
+    if layout.is_contiguous() || layout.len() < 2 {
+        return None;
+    }
+    if let [step @ (2..)] = *layout.coalesced().strides() { Some(step as usize) } else { None }
+}
+
+/// Whether the work is too little for threads. Binding an op would then be most of the cost.
 #[inline(always)]
-fn direct<'a>(
+fn is_serial(direct: Direct, layout: &Layout) -> bool {
+    Context::shared().cpu_for(direct.nanos(layout.len())).threads() == 1
+}
+
+/// The one loop that serves the call, and the layout of its result, if the arrays have one type and one
+/// dense layout.
+#[inline(always)]
+fn one_loop<'a>(
     func: Func,
     args: &[Arg<'a, Array>],
     given: &mut [Given<'a>; 3],
@@ -150,8 +177,7 @@ fn direct<'a>(
         };
     }
     let direct = Direct::new(func, dtype)?;
-    let serial = Context::shared().cpu_for(direct.nanos(layout.len())).threads() == 1;
-    (serial && layout.is_dense() && operand_type(func, args) == dtype).then_some((direct, layout))
+    (layout.is_dense() && operand_type(func, args) == dtype).then_some((direct, layout))
 }
 
 #[inline(always)]

@@ -162,6 +162,15 @@ fn an_operator_reuses_only_a_buffer_that_nothing_else_holds() {
 }
 
 #[test]
+fn a_long_stepped_view_is_updated_and_its_gaps_are_not() {
+    const LEN: usize = 20_011;
+    let (mut x, y) = (table(&[LEN, 3], |at| (3 * at[0] + at[1]) as i32), table(&[LEN], |at| at[0] as i32));
+    let mut column = x.view_mut().unwrap().with_layout(Layout::new(&[LEN], &[3], 1).unwrap()).unwrap();
+    column -= &y;
+    assert_eq!(x, table(&[LEN, 3], |at| (if at[1] == 1 { 2 } else { 3 } * at[0] + at[1]) as i32));
+}
+
+#[test]
 fn updates_convert_within_a_kind() {
     let mut x = list([1f32, 2.0, 3.0, 4.0]);
     let before = x.clone();
