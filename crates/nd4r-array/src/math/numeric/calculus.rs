@@ -1,5 +1,6 @@
 //! Differences, integrals and interpolation of sampled functions, and the cross product.
 
+use nd4r_indexing::resolve_axis;
 use nd4r_ops::{ensure, numeric::Interp};
 use nd4r_types::{DType, Kind};
 
@@ -93,6 +94,14 @@ fn uneven_gradient<T: Tensor>(y: &T, x: &T) -> Result<T> {
 
 /// The difference from the sample at `first` to the next. Unlike slicing, it refuses an axis that is too short.
 fn rise<T: Tensor>(y: &T, first: i64, axis: isize) -> Result<T> {
+    // `take` checks no index if its result is empty.
+    if let Ok(shape) = y.dims() {
+        let len = shape[resolve_axis(axis, shape.len())?];
+        ensure!(
+            len >= 2,
+            "a gradient needs two samples, but index 1 is out of range for an axis of size {len}"
+        );
+    }
     let sample = |index: i64| y.take(ArrayView::from_slice(&[index], &[1])?, axis);
     sample(first + 1)?.try_sub(sample(first)?)
 }

@@ -33,6 +33,7 @@ fn gradients() {
     let (single, short) = (Array::from([1f32, 2.0, 6.0]), Array::from([1.0]));
     check!([single, x] => single.gradient(x, 0), Array::from([1f32, 4.0 / 3.0, 2.0]));
     refuse!([short] => short.gradient(1.0, 0), "out of range");
+    assert!(Array::from_vec(Vec::<f64>::new(), &[1, 0]).unwrap().gradient(1.0, 0).is_err());
     refuse!([y, x] => y.gradient(x, 0), "3 coordinates for 2 samples");
 }
 
