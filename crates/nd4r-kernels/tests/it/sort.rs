@@ -25,12 +25,13 @@ fn compare(a: Scalar, b: Scalar) -> Ordering {
     }
 }
 
-/// Random bits, a few special values over and over, or a tight cluster with outliers.
+/// Random bits, a few special values over and over, a tight cluster with outliers, or a ramp with a rare dip.
 fn sample(dtype: DType, len: usize, style: usize) -> Aligned {
     let special = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -f64::NAN];
     let special = |seed: usize| special[noise(seed) as usize % special.len()];
     let mut data = Aligned::of(dtype, len, |at| match style {
         1 => Scalar::Complex(special(at), special(at + len)),
+        3 => (if at % 2500 == 128 { 0 } else { at as i64 / 3 }).into(),
         _ if at % 100 == 7 => (noise(at) as i64).into(),
         _ => (noise(at) % 5000).into(),
     });
@@ -81,7 +82,8 @@ fn check(cpu: &Cpu, dtype: DType, [rows, len]: [usize; 2], style: usize, descend
 fn short_rows_sort_stably() {
     for (turn, isa) in Isa::available().into_iter().enumerate() {
         let cpu = Cpu::shared().clone().with_isa(isa);
-        for (dtype, style) in CARRIERS.into_iter().flat_map(|dtype| [0, 1, 2].map(|style| (dtype, style))) {
+        for (dtype, style) in CARRIERS.into_iter().flat_map(|dtype| [0, 1, 2, 3].map(|style| (dtype, style)))
+        {
             for shape in [[17, 1], [27, 13], [2, 231], [1, 2500]] {
                 check(&cpu, dtype, shape, style, (turn + style) % 2 == 1);
             }
