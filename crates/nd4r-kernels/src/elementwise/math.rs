@@ -24,8 +24,10 @@ pub fn exp<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
 /// `e^x - 1`, within 2.5 ULP.
 #[inline(always)]
 pub fn expm1<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
-    let (result, large) = (moderate_expm1(at_least(x, -40.0)).copysign(x), x.simd_gt(like(x, 40.0)));
-    if large.any_true() { large.select(exp(x), result) } else { result }
+    let result = moderate_expm1(at_least(x, -40.0)).copysign(x);
+    // Not "is any lane greater": on NEON, a signalling NaN in another lane hides that.
+    let moderate = x.simd_le(like(x, 40.0));
+    if moderate.all_true() { result } else { moderate.select(result, exp(x)) }
 }
 
 /// The hyperbolic tangent, within 3 ULP.
