@@ -37,7 +37,7 @@ pub(crate) struct Code {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Instruction {
     pub(crate) opcode: Opcode,
-    /// The opcode's.
+    /// Runs this instruction, and maybe the next with it.
     pub(crate) handler: Handler,
     pub(crate) to: u32,
     pub(crate) a: u32,

@@ -74,10 +74,10 @@ pub(crate) fn interpret<'a>(
             let frame = &mut frames[instruction.b as usize];
             frame.cycles += 1;
             frame.rewind = holds() && frame.cycles < frame.limit;
-            registers[instruction.c as usize] = frame.cycles;
             if frame.rewind {
                 position = to;
             }
+            registers[instruction.c as usize] = frame.cycles;
             *fuel -= CYCLE_WEIGHT;
             if *fuel >= 0 {
                 continue;
@@ -101,16 +101,43 @@ impl Opcode {
     }
 }
 
-/// The handler that writes a value to register `to`.
+/// The handler that runs instructions of these opcodes, one after the other.
 macro_rules! handler {
-    (|$registers:ident, $it:ident| $value:expr) => {
-        |$registers, instructions| {
-            let [$it, rest @ ..] = instructions else { return 0 };
-            $registers[$it.to as usize] = $value;
-            rest.first().map_or(0, |next| (next.handler)($registers, rest))
+    ($($it:ident: $opcode:ident),+) => {
+        |registers, instructions| {
+            let [$($it,)+ rest @ ..] = instructions else { return 0 };
+            $(registers[$it.to as usize] = Opcode::$opcode.result(registers, $it);)+
+            rest.first().map_or(0, |next| (next.handler)(registers, rest))
         }
     };
 }
+
+/// Defines [`pair`] for every two of these opcodes.
+macro_rules! pairs {
+    ($all:tt) => {
+        /// One handler for two common instructions in a row, since a jump costs more than they do.
+        pub(crate) fn pair(first: Opcode, second: Opcode) -> Option<Handler> {
+            pairs!(@first first, second, $all, $all)
+        }
+    };
+    (@first $first:ident, $second:ident, [$($opcode:ident),*], $all:tt) => {
+        match $first {
+            $(Opcode::$opcode => pairs!(@second $opcode, $second, $all),)*
+            _ => None,
+        }
+    };
+    (@second $first:ident, $second:ident, [$($opcode:ident),*]) => {
+        match $second {
+            $(Opcode::$opcode => Some(handler!(a: $first, b: $opcode)),)*
+            _ => None,
+        }
+    };
+}
+
+pairs!([
+    Move, And, Select, Halve, AddI64, SubI64, MulI64, EqualI64, LessI64, GreaterI64, AddF32, MulF32, AddF64,
+    SubF64, MulF64
+]);
 
 /// Each row is a function, its value for `a` and `b`, and the opcode for each type.
 macro_rules! opcodes {
@@ -147,18 +174,31 @@ macro_rules! opcodes {
 
             pub(crate) fn handler(self) -> Handler {
                 match self {
-                    Self::Move => handler!(|registers, it| registers[it.a as usize]),
-                    Self::And => handler!(|registers, it| registers[it.a as usize] & registers[it.b as usize]),
-                    Self::Select => handler!(|registers, it| {
-                        select_unpredictable(registers[it.a as usize] != 0, registers[it.b as usize], registers[it.c as usize])
-                    }),
-                    Self::Halve => handler!(|registers, it| halve(registers[it.a as usize] as i64, registers[it.b as usize]) as u64),
                     Self::Jump | Self::JumpUnless | Self::Rewind | Self::Act => |_, rest| rest.len(),
-                    $($(Self::$name => handler!(|registers, it| {
-                        let ($a, $b) = (<$type>::read(registers[it.a as usize]), <$type>::read(registers[it.b as usize]));
+                    Self::Move => handler!(it: Move),
+                    Self::And => handler!(it: And),
+                    Self::Select => handler!(it: Select),
+                    Self::Halve => handler!(it: Halve),
+                    $($(Self::$name => handler!(it: $name),)+)*
+                    $(Self::$cast => handler!(it: $cast),)*
+                }
+            }
+
+            /// Handlers know their opcodes, so only one arm is left of this in each.
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            fn result(self, registers: &[u64], it: &Instruction) -> u64 {
+                let read = |register: u32| registers[register as usize];
+                match self {
+                    Self::Move => read(it.a),
+                    Self::And => read(it.a) & read(it.b),
+                    Self::Select => select_unpredictable(read(it.a) != 0, read(it.b), read(it.c)),
+                    Self::Halve => halve(read(it.a) as i64, read(it.b)) as u64,
+                    $($(Self::$name => {
+                        let ($a, $b) = (<$type>::read(read(it.a)), <$type>::read(read(it.b)));
                         Word::word($value)
-                    }),)+)*
-                    $(Self::$cast => handler!(|registers, it| <$to>::from_scalar(<$from>::read(registers[it.a as usize]).into()).word()),)*
+                    })+)*
+                    $(Self::$cast => <$to>::from_scalar(<$from>::read(read(it.a)).into()).word(),)*
+                    Self::Jump | Self::JumpUnless | Self::Rewind | Self::Act => unreachable!("it computes nothing"),
                 }
             }
         }
