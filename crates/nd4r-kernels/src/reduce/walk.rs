@@ -304,10 +304,15 @@ impl Job<'_> {
                 let group = GATHERED / elements.len();
                 for first in self.outputs.clone().step_by(group) {
                     let outputs = first..self.outputs.end.min(first + group);
-                    let (lines, part, full) = match in_rows {
+                    let (mut lines, part, full) = match in_rows {
                         true => (outputs.clone(), elements.clone(), self.walk.count),
                         false => (elements.clone(), outputs.clone(), self.walk.outputs),
                     };
+                    // Lines that are broadcast from a single one are read once.
+                    let repeats = layout.strides().first() == Some(&0) && layout.shape()[1..] == [full];
+                    if repeats {
+                        lines.end = lines.start + 1;
+                    }
                     let bytes = part.len() * folded.size();
                     let target = &mut buffer[..lines.len() * bytes];
                     // Whole lines follow each other in the layout.
@@ -315,7 +320,7 @@ impl Job<'_> {
                     for (line, target) in lines.zip(target.chunks_exact_mut(piece)) {
                         reader.read(line * full + part.start, target, spare);
                     }
-                    fold(buffer, 0, outputs.len(), part.len() as isize);
+                    fold(buffer, 0, outputs.len(), if repeats { 0 } else { part.len() as isize });
                 }
             }
         }
