@@ -144,10 +144,18 @@ fn copy_line<const N: usize, const EXACT: bool>(
             let item = &source[from..][..width];
             slots.for_each(|slot| copy(item, slot));
         } else if line.from > 0 {
-            source[from..][..done * gap]
-                .chunks_exact(gap)
-                .zip(slots)
-                .for_each(|(item, slot)| copy(item, slot));
+            let (source, target) = (&source[from..][..done * gap], &mut target[..done * line.to]);
+            // Constant steps let the compiler unroll and shuffle. These are the ones of pairs and of pixels.
+            match (EXACT && N <= 8 && (gap | line.to) % N == 0, gap / N, line.to / N) {
+                (true, 2, 1) => copy_stepped::<N, 2, 1>(source, target),
+                (true, 1, 2) => copy_stepped::<N, 1, 2>(source, target),
+                (true, 3, 1) => copy_stepped::<N, 3, 1>(source, target),
+                (true, 1, 3) => copy_stepped::<N, 1, 3>(source, target),
+                _ => {
+                    let slots = target.chunks_exact_mut(line.to);
+                    source.chunks_exact(gap).zip(slots).for_each(|(item, slot)| copy(item, slot));
+                }
+            }
         } else {
             let items = source[from + width - done * gap..from + width].rchunks_exact(gap);
             items.zip(slots).for_each(|(item, slot)| copy(&item[gap - width..], slot));
@@ -155,4 +163,12 @@ fn copy_line<const N: usize, const EXACT: bool>(
     }
     (done..line.len)
         .for_each(|index| copy(&source[line.source_at(from, index)..], &mut target[index * line.to..]));
+}
+
+/// Copies every `FROM`th item of `N` bytes to every `TO`th place.
+#[inline(always)]
+fn copy_stepped<const N: usize, const FROM: usize, const TO: usize>(source: &[u8], target: &mut [u8]) {
+    let items = source.as_chunks::<N>().0.as_chunks::<FROM>().0;
+    let slots = target.as_chunks_mut::<N>().0.as_chunks_mut::<TO>().0;
+    items.iter().zip(slots).for_each(|(item, slot)| slot[0] = item[0]);
 }
