@@ -10,7 +10,7 @@ import statistics
 import sys
 import warnings
 from collections.abc import Iterator
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,7 @@ def main() -> int:
             theirs, ours = numpy_time(case, GLANCE), bridge.best_time(case, GLANCE)
             if theirs / ours < FLOOR:
                 theirs = min(theirs, numpy_time(case, SECOND_LOOK))
+                sleep(0.15)  # After a product, OpenBLAS's threads spin on the cores that nd4r would use.
                 ours = min(ours, bridge.best_time(case, SECOND_LOOK))
             times.append((theirs / ours, name, ours, theirs))
     for ratio, name, ours, theirs in times if options.all else sorted(row for row in times if row[0] < FLOOR):
