@@ -94,6 +94,18 @@ fn copy_plane<const N: usize, const EXACT: bool>(
     target: &mut [u8],
 ) {
     let Plane { width, rows, columns } = *plane;
+    let is_packed = columns.to == width && rows.to == columns.len * width && rows.len.min(columns.len) > 1;
+    // Broadcasts have short rows as a rule, and setting up a line for each would cost more than the copy.
+    if is_packed && rows.from == 0 {
+        copy_line::<N, EXACT>(columns, width, source, from, target);
+        return repeat(&mut target[..rows.len * rows.to], rows.to);
+    } else if is_packed && columns.from == 0 && EXACT {
+        let slots = target[..rows.len * rows.to].as_chunks_mut::<N>().0;
+        for (row, slots) in slots.chunks_exact_mut(columns.len).enumerate() {
+            slots.fill(source[rows.source_at(from, row)..].as_chunks::<N>().0[0]);
+        }
+        return;
+    }
     // Tiles keep the cache lines that one line of items touches until the next line uses the rest of them.
     let (along, across, tile) = if columns.len < 12 && rows.len > columns.len && width <= 64 {
         (rows, columns, 128)
@@ -171,4 +183,16 @@ fn copy_stepped<const N: usize, const FROM: usize, const TO: usize>(source: &[u8
     let items = source.as_chunks::<N>().0.as_chunks::<FROM>().0;
     let slots = target.as_chunks_mut::<N>().0.as_chunks_mut::<TO>().0;
     items.iter().zip(slots).for_each(|(item, slot)| slot[0] = item[0]);
+}
+
+/// Fills `bytes` with copies of its first `period` bytes, in pieces that double while they fit in the cache.
+fn repeat(bytes: &mut [u8], period: usize) {
+    let (mut done, mut piece) = (period, period);
+    while done < bytes.len() {
+        bytes.copy_within(..piece.min(bytes.len() - done), done);
+        done += piece;
+        if done <= 8 << 10 {
+            piece = done;
+        }
+    }
 }
