@@ -158,7 +158,7 @@ fn copy_line<const N: usize, const EXACT: bool>(
         } else if line.from > 0 {
             let (source, target) = (&source[from..][..done * gap], &mut target[..done * line.to]);
             // Constant steps let the compiler unroll and shuffle. These are the ones of pairs and of pixels.
-            match (EXACT && N <= 8 && (gap | line.to) % N == 0, gap / N, line.to / N) {
+            match (EXACT && N <= 8 && (gap | line.to).is_multiple_of(N), gap / N, line.to / N) {
                 (true, 2, 1) => copy_stepped::<N, 2, 1>(source, target),
                 (true, 1, 2) => copy_stepped::<N, 1, 2>(source, target),
                 (true, 3, 1) => copy_stepped::<N, 3, 1>(source, target),

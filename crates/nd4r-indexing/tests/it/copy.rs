@@ -46,3 +46,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn long_stepped_and_broadcast_lines_are_copied() {
+    let shape = [67, 41];
+    let stepped = |step: isize| [43 * step, step];
+    let sources = [stepped(1), stepped(2), stepped(3), stepped(4), [0, 1], [0, 2], [1, 0], [3, 0], [0, 0]];
+    for from in sources.map(|strides| Layout::new(&shape, &strides, 1).unwrap()) {
+        for strides in [[41, 1], stepped(2), stepped(3)] {
+            let to = Layout::new(&shape, &strides, 0).unwrap();
+            for &size in SIZES {
+                let (source, mut copied) = (bytes_under(&from, size), vec![7; to.span().end * size]);
+                let mut expected = copied.clone();
+                for (from, to) in positions(&from).into_iter().zip(positions(&to)) {
+                    expected[to * size..][..size].copy_from_slice(&source[from * size..][..size]);
+                }
+                copy::strided(size, &source, &from, &mut copied, &to);
+                assert!(copied == expected, "{from:?} to {to:?}, in items of {size} bytes");
+            }
+        }
+    }
+}
