@@ -6,6 +6,8 @@ mod layers;
 mod movement;
 mod reduction;
 mod sequence;
+mod vision;
+mod window;
 
 use nd4r_graph::{Result, Value};
 
@@ -14,8 +16,16 @@ use crate::{error::malformed, node::Node, proto::AttributeKind};
 type Import = fn(&Node<'_>) -> Result<Vec<Value>>;
 type Rows = &'static [(&'static str, Import)];
 
-const FAMILIES: [Rows; 6] =
-    [control::ROWS, elementwise::ROWS, layers::ROWS, movement::ROWS, reduction::ROWS, sequence::ROWS];
+const FAMILIES: [Rows; 8] = [
+    control::ROWS,
+    elementwise::ROWS,
+    layers::ROWS,
+    movement::ROWS,
+    reduction::ROWS,
+    sequence::ROWS,
+    vision::ROWS,
+    window::ROWS,
+];
 
 /// The operators of the default domain that can be imported, in alphabetical order.
 ///

@@ -1,0 +1,5 @@
+//! Resizing, sampling and boxes.
+
+use super::Rows;
+
+pub(super) const ROWS: Rows = &[];
