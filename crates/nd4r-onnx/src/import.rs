@@ -6,7 +6,7 @@ use nd4r_graph::{Builder, Graph, Result, Value};
 use nd4r_ops::Registry;
 
 use crate::{
-    Model, OPSETS,
+    Model,
     error::malformed,
     node::Node,
     operators,
@@ -27,9 +27,9 @@ pub(crate) fn import(mut model: Model) -> Result<Graph> {
     for (tensor, raw) in tensors.iter().zip(data) {
         names.insert(tensor.name.as_str(), builder.constant(to_array(tensor, raw, model.path.as_deref())?));
     }
-    let opset = model.opset().unwrap_or(*OPSETS.end());
+    let opsets = &model.header.opset_import;
     let importer =
-        Importer { builder: &builder, opset, path: model.path.as_deref(), registry: &model.registry };
+        Importer { builder: &builder, opsets, path: model.path.as_deref(), registry: &model.registry };
     let results = Scope { importer: &importer, outer: None, names }.build(&model.graph)?;
     let mut graph =
         builder.finish(model.graph.output.iter().map(|output| output.name.as_str()).zip(results))?;
@@ -44,7 +44,7 @@ pub(crate) fn import(mut model: Model) -> Result<Graph> {
 /// What holds for the whole model.
 pub(crate) struct Importer<'a> {
     pub(crate) builder: &'a Builder,
-    pub(crate) opset: i64,
+    pub(crate) opsets: &'a [proto::Opset],
     pub(crate) path: Option<&'a Path>,
     pub(crate) registry: &'a Registry,
 }
@@ -94,7 +94,7 @@ impl<'a> Scope<'a> {
     fn node(&self, proto: &proto::Node) -> Result<Vec<Value>> {
         let input = |name: &String| (!name.is_empty()).then(|| self.value(name)).transpose();
         let node = Node::new(self, proto, proto.input.iter().map(input).collect::<Result<_>>()?);
-        let outputs = match operators::find(&proto.op_type).filter(|_| proto.is_standard()) {
+        let outputs = match operators::find(proto) {
             Some(import) => import(&node)?,
             None => operators::custom(&node)?,
         };

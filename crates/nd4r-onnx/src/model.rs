@@ -12,8 +12,7 @@ use nd4r_graph::Graph;
 use nd4r_ops::Registry;
 
 use crate::{
-    Error, Result, Summary, import,
-    proto::{self, is_standard},
+    Error, Result, Summary, import, proto,
     reader::{Weight, not_onnx, read_model},
 };
 
@@ -82,11 +81,6 @@ impl Model {
             Err(Error::Unsupported(unsupported))
         };
         graph.map_err(|error| if let Some(path) = path { error.in_file(&path) } else { error })
-    }
-
-    /// The version of the default operator set, if the model uses that.
-    pub(crate) fn opset(&self) -> Option<i64> {
-        self.header.opset_import.iter().find(|opset| is_standard(&opset.domain)).map(|opset| opset.version)
     }
 
     /// The graph's inputs, less those that an initialiser supplies.

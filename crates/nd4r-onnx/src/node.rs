@@ -33,8 +33,9 @@ impl<'a> Node<'a> {
         self.scope.importer.builder
     }
 
+    /// The version of the node's own domain.
     pub(crate) fn opset(&self) -> i64 {
-        self.scope.importer.opset
+        proto::version(self.scope.importer.opsets, self.proto.domain()).unwrap_or(i64::MAX)
     }
 
     /// The outputs up to the last that has a name.
@@ -96,6 +97,10 @@ impl<'a> Node<'a> {
 
     pub(crate) fn ints(&self, name: &str) -> Result<Option<&'a [i64]>> {
         Ok(self.attribute(name, AttributeKind::Ints)?.map(|it| &it.ints[..]))
+    }
+
+    pub(crate) fn floats(&self, name: &str) -> Result<Option<&'a [f32]>> {
+        Ok(self.attribute(name, AttributeKind::Floats)?.map(|it| &it.floats[..]))
     }
 
     /// A list of numbers that are not negative. It is empty if the attribute is missing.

@@ -2,6 +2,8 @@
 
 use prost::{Message, bytes::Bytes};
 
+use crate::operators::STANDARD;
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Model {
     #[prost(int64, tag = "1")]
@@ -72,6 +74,8 @@ pub(crate) struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub strings: Vec<Vec<u8>>,
     #[prost(message, optional, tag = "14")]
     pub tp: Option<Type>,
     #[prost(int32, tag = "20")]
@@ -88,6 +92,7 @@ pub(crate) enum AttributeKind {
     Graph = 5,
     Floats = 6,
     Ints = 7,
+    Strings = 8,
     Type = 13,
 }
 
@@ -203,11 +208,17 @@ impl Node {
         if self.name.is_empty() { self.output.first().map_or("", String::as_str) } else { &self.name }
     }
 
-    pub(crate) fn is_standard(&self) -> bool {
-        is_standard(&self.domain)
+    pub(crate) fn domain(&self) -> &str {
+        canonical(&self.domain)
     }
 }
 
-pub(crate) fn is_standard(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
+/// The version that a list of operator sets gives a domain.
+pub(crate) fn version(opsets: &[Opset], domain: &str) -> Option<i64> {
+    opsets.iter().find(|opset| canonical(&opset.domain) == domain).map(|opset| opset.version)
+}
+
+/// The default domain has two names.
+pub(crate) fn canonical(domain: &str) -> &str {
+    if domain.is_empty() { STANDARD } else { domain }
 }

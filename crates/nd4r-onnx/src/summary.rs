@@ -10,7 +10,9 @@ use nd4r_graph::signature;
 use nd4r_memory::ByteCount;
 
 use crate::{
-    Model, OPSETS, operators, proto,
+    Model,
+    operators::{self, STANDARD},
+    proto,
     tensor::{declared_type, element_type},
 };
 
@@ -39,9 +41,7 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn of(model: &Model) -> Self {
         let proto::Model { producer_name, producer_version, opset_import, .. } = &model.header;
-        let domain = |opset: &proto::Opset| {
-            if opset.domain.is_empty() { "ai.onnx".to_owned() } else { opset.domain.clone() }
-        };
+        let domain = |opset: &proto::Opset| proto::canonical(&opset.domain).to_owned();
         let mut summary = Self {
             producer: String::from_utf8_lossy(&[&producer_name[..], producer_version].join(&b' '))
                 .trim()
@@ -81,20 +81,19 @@ impl Summary {
 
 /// What is not supported about one node.
 fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
-    let known = if node.is_standard() {
-        operators::find(&node.op_type).is_some()
-    } else {
-        model.registry.contains(&node.op_type)
-    };
+    let (domain, built_in) = (node.domain(), operators::find(node).is_some());
+    let known = built_in || (domain != STANDARD && model.registry.contains(&node.op_type));
     let mut gaps = Vec::from_iter((!known).then(|| format!("operator {}", qualified(node).escape_debug())));
-    match model.opset() {
-        Some(version) if node.is_standard() && !OPSETS.contains(&version) => {
-            gaps.push(format!("opset {version} (expected {} to {})", OPSETS.start(), OPSETS.end()));
+    let version = proto::version(&model.header.opset_import, domain);
+    if let Some(versions) = operators::versions(domain).filter(|_| built_in || domain == STANDARD) {
+        let set = if domain == STANDARD { "opset".to_owned() } else { format!("{domain} opset") };
+        match version {
+            Some(version) if versions.contains(&version) => {}
+            Some(version) => {
+                gaps.push(format!("{set} {version} (expected {} to {})", versions.start(), versions.end()));
+            }
+            None => gaps.push(format!("operators of {domain} with no version of their opset")),
         }
-        None if node.is_standard() => {
-            gaps.push("standard operators with no version of their opset".to_owned())
-        }
-        _ => {}
     }
     let is_set = |name| node.attribute.iter().any(|attribute| attribute.name == name && attribute.i != 0);
     let named = |names: &[String], position: usize| names.get(position).is_some_and(|name| !name.is_empty());
@@ -103,7 +102,7 @@ fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
         "BatchNormalization" if is_set("training_mode") || named(&node.output, 1) => {
             Some("BatchNormalization in training")
         }
-        "Scan" if model.opset() < Some(9) && named(&node.input, 0) => Some("the sequence_lens of Scan"),
+        "Scan" if version < Some(9) && named(&node.input, 0) => Some("the sequence_lens of Scan"),
         _ => None,
     };
     gaps.extend(part.map(str::to_owned));
@@ -116,7 +115,7 @@ fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
 }
 
 fn qualified(node: &proto::Node) -> String {
-    if node.is_standard() { node.op_type.clone() } else { format!("{}.{}", node.domain, node.op_type) }
+    operators::qualified(node.domain(), &node.op_type)
 }
 
 fn port(info: &proto::ValueInfo) -> (String, String) {

@@ -9,37 +9,69 @@ mod sequence;
 mod vision;
 mod window;
 
+use std::ops::RangeInclusive;
+
 use nd4r_graph::{Result, Value};
 
-use crate::{error::malformed, node::Node, proto::AttributeKind};
+use crate::{
+    OPSETS,
+    error::malformed,
+    node::Node,
+    proto::{self, AttributeKind},
+};
 
 type Import = fn(&Node<'_>) -> Result<Vec<Value>>;
 type Rows = &'static [(&'static str, Import)];
 
-const FAMILIES: [Rows; 8] = [
-    control::ROWS,
-    elementwise::ROWS,
-    layers::ROWS,
-    movement::ROWS,
-    reduction::ROWS,
-    sequence::ROWS,
-    vision::ROWS,
-    window::ROWS,
+/// The default domain, which files also call `""`.
+pub(crate) const STANDARD: &str = "ai.onnx";
+
+/// Each domain, with the versions of it that can be imported.
+const DOMAINS: [(&str, RangeInclusive<i64>); 5] = [
+    (STANDARD, OPSETS),
+    ("ai.onnx.ml", 1..=5),
+    ("ai.onnx.preview", 1..=1),
+    ("ai.onnx.preview.training", 1..=1),
+    ("com.microsoft", 1..=1),
 ];
 
-/// The operators of the default domain that can be imported, in alphabetical order.
+/// Each family's rows, with their domain.
+const FAMILIES: &[(&str, Rows)] = &[
+    (STANDARD, control::ROWS),
+    (STANDARD, elementwise::ROWS),
+    (STANDARD, layers::ROWS),
+    (STANDARD, movement::ROWS),
+    (STANDARD, reduction::ROWS),
+    (STANDARD, sequence::ROWS),
+    (STANDARD, vision::ROWS),
+    (STANDARD, window::ROWS),
+];
+
+/// The operators that can be imported, in alphabetical order. Those outside the default domain begin with
+/// their domain.
 ///
 /// ```
-/// assert!(nd4r_onnx::supported_operators().contains(&"Conv"));
+/// assert!(nd4r_onnx::supported_operators().iter().any(|name| name == "Conv"));
 /// ```
-pub fn supported_operators() -> Vec<&'static str> {
-    let mut names: Vec<_> = FAMILIES.into_iter().flatten().map(|row| row.0).collect();
+pub fn supported_operators() -> Vec<String> {
+    let names = FAMILIES.iter().flat_map(|(domain, rows)| rows.iter().map(|row| qualified(domain, row.0)));
+    let mut names: Vec<_> = names.collect();
     names.sort_unstable();
     names
 }
 
-pub(crate) fn find(name: &str) -> Option<Import> {
-    FAMILIES.into_iter().flatten().find(|row| row.0 == name).map(|row| row.1)
+pub(crate) fn qualified(domain: &str, name: &str) -> String {
+    if domain == STANDARD { name.to_owned() } else { format!("{domain}.{name}") }
+}
+
+pub(crate) fn find(node: &proto::Node) -> Option<Import> {
+    let mut rows = FAMILIES.iter().filter(|family| family.0 == node.domain()).flat_map(|family| family.1);
+    rows.find(|row| row.0 == node.op_type).map(|row| row.1)
+}
+
+/// The versions of a domain that can be imported.
+pub(crate) fn versions(domain: &str) -> Option<RangeInclusive<i64>> {
+    DOMAINS.into_iter().find(|known| known.0 == domain).map(|known| known.1)
 }
 
 /// Builds a node from the user's registry.
@@ -52,9 +84,12 @@ pub(crate) fn custom(node: &Node<'_>) -> Result<Vec<Value>> {
             kind if kind == AttributeKind::String as i32 => String::from_utf8_lossy(&attribute.s).into(),
             kind if kind == AttributeKind::Floats as i32 => attribute.floats.clone().into(),
             kind if kind == AttributeKind::Ints as i32 => attribute.ints.clone().into(),
+            kind if kind == AttributeKind::Strings as i32 => {
+                attribute.strings.iter().map(|it| String::from_utf8_lossy(it)).collect()
+            }
             _ => {
                 return Err(malformed!(
-                    "attribute {:?} is not a number, a string or a list of numbers",
+                    "attribute {:?} is not a number, a string or a list of them",
                     attribute.name
                 ));
             }

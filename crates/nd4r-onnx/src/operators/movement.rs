@@ -79,7 +79,7 @@ impl<'a> Parameters<'a> {
 }
 
 fn constant(node: &Node<'_>) -> Result<Vec<Value>> {
-    let floats = node.attribute("value_floats", AttributeKind::Floats)?.map(|it| &it.floats[..]);
+    let floats = node.floats("value_floats")?;
     let float = node.attribute("value_float", AttributeKind::Float)?.map(|it| it.f);
     let array = match (node.tensor("value")?, node.int("value_int")?, node.ints("value_ints")?, float, floats)
     {
