@@ -12,16 +12,17 @@ use crate::{
 };
 
 /// Each crate, and those directly beneath it. It may also use what those may.
-const LAYERS: [(&str, &[&str]); 12] = [
+const LAYERS: [(&str, &[&str]); 13] = [
     ("nd4r-indexing", &[]),
     ("nd4r-types", &[]),
     ("nd4r-memory", &[]),
+    ("nd4r-perf", &["nd4r-memory"]),
     ("nd4r-kernels", &["nd4r-indexing", "nd4r-types"]),
     ("nd4r-ops", &["nd4r-kernels", "nd4r-memory"]),
     ("nd4r-array", &["nd4r-ops"]),
     ("nd4r-io", &["nd4r-array"]),
     ("nd4r-graph", &["nd4r-array"]),
-    ("nd4r-exec", &["nd4r-graph"]),
+    ("nd4r-exec", &["nd4r-graph", "nd4r-perf"]),
     ("nd4r-onnx", &["nd4r-graph"]),
     ("nd4r", &["nd4r-exec", "nd4r-io", "nd4r-onnx"]),
     ("nd4r-cli", &["nd4r"]),

@@ -1,0 +1,40 @@
+//! Measures closures, and fits cost functions to what it measures.
+//!
+//! A [`PerfTestDef`] says what to sweep. A [`Sampler`] takes the samples, a [`Model`] is fitted to them, and
+//! a [`Profile`] keeps the resulting [`CostFunction`]s for one machine.
+//!
+//! ```
+//! use nd4r_perf::{Error, Measure, PerfTestDef, Sampler, Variable};
+//!
+//! let lengths = Variable::size("n", 100, 10_000, 6).logarithmic();
+//! let sweep = PerfTestDef::new("sum", Measure::Time, [lengths]).sweep(&Sampler::default(), |point| {
+//!     let values = vec![1.0f32; point.count("n")];
+//!     Ok::<_, Error>(move || values.iter().sum::<f32>())
+//! })?;
+//! let cost = sweep.fit()?;
+//! println!("{cost}, within {:.0}%", 100.0 * cost.held_out_error());
+//! assert!(!cost.predict(&[5e3]).extrapolated && cost.predict(&[1e9]).extrapolated);
+//! # Ok::<(), Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod cost;
+mod definition;
+mod error;
+mod fit;
+mod least_squares;
+mod machine;
+mod model;
+mod profile;
+mod sampler;
+mod store;
+mod sweep;
+
+pub use cost::{Cliff, CostFunction, Prediction};
+pub use definition::{Format, Kind, Measure, PerfTestDef, Spacing, Variable};
+pub use error::{Error, Result};
+pub use machine::Machine;
+pub use model::{Cliffs, Model};
+pub use profile::Profile;
+pub use sampler::{Sampler, Summary};
+pub use sweep::{Point, Sample, Sweep};
