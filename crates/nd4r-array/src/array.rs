@@ -1,9 +1,9 @@
 //! The array that owns its storage.
 
-use std::{borrow::Cow, fmt, ops::Deref, sync::Arc};
+use std::{borrow::Cow, fmt, ops::Deref};
 
 use nd4r_indexing::Layout;
-use nd4r_memory::{Buffer, Storage};
+use nd4r_memory::{Buffer, SharedStorage, Storage};
 use nd4r_types::{DType, Element, Scalar, Stored};
 
 use crate::{
@@ -33,7 +33,7 @@ impl Array {
     pub fn from_storage(storage: impl Into<Storage>, dtype: DType, layout: Layout) -> Result<Self> {
         let storage = storage.into();
         let span = checked_span(storage.bytes(), dtype, &layout)?;
-        let data = Data::Shared(Cow::Owned(Arc::new(storage)), span);
+        let data = Data::Shared(Cow::Owned(SharedStorage::new(storage)), span);
         Ok(Self(ArrayView { dtype, layout: layout.rebased(), data }))
     }
 
@@ -41,13 +41,17 @@ impl Array {
     #[inline]
     pub(crate) fn from_buffer(buffer: Buffer, dtype: DType, layout: Layout) -> Self {
         let span = 0..buffer.len();
-        Self(ArrayView { dtype, layout, data: Data::Shared(Cow::Owned(Arc::new(buffer.into())), span) })
+        Self(ArrayView {
+            dtype,
+            layout,
+            data: Data::Shared(Cow::Owned(SharedStorage::new(buffer.into())), span),
+        })
     }
 
     /// An array of zeros.
     pub fn zeros(shape: &[usize], dtype: DType) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
-        Ok(Self::from_buffer(Buffer::zeroed(layout.len() * dtype.size())?, dtype, layout))
+        Ok(Self::from_buffer(Buffer::recycled_zeros(layout.len() * dtype.size())?, dtype, layout))
     }
 
     /// An array of rank 0 that holds `value` converted to `dtype`.
@@ -93,7 +97,7 @@ impl Array {
 #[inline]
 fn exclusive<'a>(data: &'a mut Data<'_>) -> Option<&'a mut [u8]> {
     let Data::Shared(Cow::Owned(storage), range) = data else { return None };
-    Some(&mut Arc::get_mut(storage)?.bytes_mut()?[range.clone()])
+    Some(&mut storage.get_mut()?.bytes_mut()?[range.clone()])
 }
 
 /// False if each axis steps over everything that the axes inside it reach.

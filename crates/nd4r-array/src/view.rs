@@ -1,9 +1,9 @@
 //! The read-only view, which holds every method that reads an array.
 
-use std::{borrow::Cow, ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range};
 
 use nd4r_indexing::Layout;
-use nd4r_memory::{Buffer, Storage};
+use nd4r_memory::{Buffer, SharedStorage};
 use nd4r_types::{DType, Element, Scalar};
 
 use crate::{Array, Error, Result};
@@ -21,7 +21,7 @@ pub struct ArrayView<'a> {
 #[derive(Clone)]
 pub(crate) enum Data<'a> {
     Borrowed(&'a [u8]),
-    Shared(Cow<'a, Arc<Storage>>, Range<usize>),
+    Shared(Cow<'a, SharedStorage>, Range<usize>),
 }
 
 impl<'a> ArrayView<'a> {
@@ -135,7 +135,7 @@ impl<'a> ArrayView<'a> {
 
     /// A row-major copy, converted as NumPy's `astype` does.
     pub fn to_dtype(&self, dtype: DType) -> Result<Array> {
-        let mut buffer = Buffer::zeroed(self.len() * dtype.size())?;
+        let mut buffer = Buffer::recycled(self.len() * dtype.size())?;
         self.pack(&mut buffer, dtype);
         Ok(Array::from_buffer(buffer, dtype, Layout::contiguous(self.shape())?))
     }

@@ -1,18 +1,39 @@
-//! One aligned, initialised allocation, counted against the budget.
+//! One aligned, initialised run of bytes, and whom it is returned to.
 #![expect(unsafe_code, reason = "this is the allocator")]
 
-use std::{alloc, ptr::NonNull, slice};
+use std::{alloc, mem, ptr::NonNull, slice, sync::Arc};
 
-use crate::{Error, Result, budget};
+use crate::{Budget, Error, Result, arena::Arena, cache, pages};
 
 /// The alignment of every [`Buffer`](crate::Buffer): a cache line, and the widest vector.
 pub const ALIGNMENT: usize = 64;
 
 /// Every byte of a block is initialised from its allocation on.
 pub(crate) struct Block {
-    base: NonNull<u8>,
     start: NonNull<u8>,
     size: usize,
+    source: Source,
+}
+
+enum Source {
+    Nowhere,
+    /// The global allocator, whose allocation begins `skip` bytes before the block.
+    Heap {
+        skip: u8,
+        budget: Budget,
+    },
+    Pages {
+        budget: Budget,
+    },
+    Arena(Arc<Arena>),
+    Spill(Box<Spill>),
+}
+
+/// Stands in for the range of an arena that begins at `offset` and ends past the arena's own bytes.
+struct Spill {
+    arena: Arc<Arena>,
+    offset: usize,
+    _bytes: Block,
 }
 
 // SAFETY: a block owns its bytes alone, like a `Box<[u8]>`.
@@ -23,26 +44,32 @@ unsafe impl Sync for Block {}
 impl Block {
     pub(crate) const fn empty() -> Self {
         let start = NonNull::without_provenance(std::num::NonZero::new(ALIGNMENT).unwrap());
-        Self { base: start, start, size: 0 }
+        Self { start, size: 0, source: Source::Nowhere }
     }
 
-    pub(crate) fn zeroed(size: usize) -> Result<Self> {
+    pub(crate) fn zeroed(size: usize, budget: Budget) -> Result<Self> {
         if size == 0 {
             return Ok(Self::empty());
         }
-        let layout = Self::layout(size).ok_or(Error::Refused(size))?;
-        budget::charge(size)?;
+        budget.charge(size)?;
+        let attempt = || Self::allocate(size, &budget);
+        attempt().or_else(|| cache::free_large().then(attempt).flatten()).ok_or_else(|| {
+            budget.refund(size);
+            Error::Refused(size)
+        })
+    }
+
+    fn allocate(size: usize, budget: &Budget) -> Option<Self> {
+        let (layout, budget) = (Self::layout(size)?, budget.clone());
+        if pages::serves(size) {
+            return Some(Self { start: pages::map(size)?, size, source: Source::Pages { budget } });
+        }
         // SAFETY: the layout's size is not zero.
-        let Some(base) = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }) else {
-            budget::refund(size);
-            return Err(Error::Refused(size));
-        };
-        // SAFETY: the allocation has `ALIGNMENT` spare bytes, and the offset is less than that.
-        let start = unsafe { base.add(base.addr().get().wrapping_neg() % ALIGNMENT) };
-        let block = Self { base, start, size };
-        #[cfg(target_os = "linux")]
-        block.prefer_huge_pages();
-        Ok(block)
+        let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        let skip = base.addr().get().wrapping_neg() % ALIGNMENT;
+        // SAFETY: the allocation has `ALIGNMENT` spare bytes, and `skip` is less than that.
+        let start = unsafe { base.add(skip) };
+        Some(Self { start, size, source: Source::Heap { skip: skip as u8, budget } })
     }
 
     /// Aligning by hand keeps `calloc`, which hands out fresh pages without touching them. Asking the
@@ -51,17 +78,52 @@ impl Block {
         alloc::Layout::from_size_align(size.checked_add(ALIGNMENT)?, 1).ok()
     }
 
-    /// One fault per 2 MiB instead of one per 4 KiB more than halves the cost of filling a new buffer.
-    #[cfg(target_os = "linux")]
-    fn prefer_huge_pages(&self) {
-        const HUGE: usize = 2 << 20;
-        let skip = self.start.addr().get().wrapping_neg() % HUGE;
-        let len = self.size.saturating_sub(skip) / HUGE * HUGE;
-        if len > 0 {
-            // SAFETY: the range lies inside this block, and the advice changes no contents. It may be
-            // declined, which costs only speed.
-            unsafe { libc::madvise(self.start.add(skip).as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+    /// At least `len` bytes of an arena, or of the heap if the arena has no room.
+    pub(crate) fn leased(arena: Arc<Arena>, len: usize, budget: Budget) -> Result<Self> {
+        if len == 0 {
+            return Ok(Self::empty());
         }
+        let size = len.checked_next_multiple_of(ALIGNMENT).ok_or(Error::Refused(len))?;
+        if let Some(offset) = arena.take_within(size, arena.block.size) {
+            // SAFETY: the range lies inside the arena's block, which this one keeps alive and which is never
+            // read or written as a whole. The arena gives the range to nobody else until it is returned.
+            let start = unsafe { arena.block.start.add(offset) };
+            return Ok(Self { start, size, source: Source::Arena(arena) });
+        }
+        let bytes = Self::zeroed(size, budget)?;
+        let offset = arena.take_within(size, usize::MAX).ok_or(Error::Refused(size))?;
+        Ok(Self {
+            start: bytes.start,
+            size,
+            source: Source::Spill(Box::new(Spill { arena, offset, _bytes: bytes })),
+        })
+    }
+
+    /// Moves the block's charge to another budget. If that has no room, the process's budget is left with it.
+    pub(crate) fn assign(&mut self, to: Budget) -> Result<()> {
+        if let Source::Heap { budget, .. } | Source::Pages { budget } = &mut self.source
+            && *budget != to
+        {
+            mem::take(budget).refund_below_process(self.size);
+            to.charge_below_process(self.size)?;
+            *budget = to;
+        }
+        Ok(())
+    }
+
+    /// Leaves the block to the process's budget alone.
+    #[inline]
+    pub(crate) fn disown(&mut self) {
+        if let Source::Heap { budget, .. } | Source::Pages { budget } = &mut self.source
+            && *budget != Budget::process()
+        {
+            mem::take(budget).refund_below_process(self.size);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.size
     }
 
     #[inline]
@@ -75,16 +137,34 @@ impl Block {
         // SAFETY: as in `bytes`, and the borrow is exclusive.
         unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.size) }
     }
+
+    fn release(&mut self) {
+        match &self.source {
+            Source::Nowhere => {}
+            Source::Heap { skip, budget } => {
+                let layout = Self::layout(self.size).expect("it was allocated with this layout");
+                // SAFETY: the global allocator gave this address for this layout.
+                unsafe { alloc::dealloc(self.start.sub(usize::from(*skip)).as_ptr(), layout) };
+                budget.refund(self.size);
+            }
+            Source::Pages { budget } => {
+                // SAFETY: `pages::map` gave this address for this size, and the block is being dropped.
+                unsafe { pages::unmap(self.start, self.size) };
+                budget.refund(self.size);
+            }
+            Source::Arena(arena) => {
+                arena.give(self.start.addr().get() - arena.block.start.addr().get(), self.size)
+            }
+            Source::Spill(spill) => spill.arena.give(spill.offset, self.size),
+        }
+    }
 }
 
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
-        if self.size > 0 {
-            let layout = Self::layout(self.size).expect("it was allocated with this layout");
-            // SAFETY: `base` came from the global allocator with this layout.
-            unsafe { alloc::dealloc(self.base.as_ptr(), layout) };
-            budget::refund(self.size);
+        if !matches!(self.source, Source::Nowhere) {
+            self.release();
         }
     }
 }

@@ -5,9 +5,14 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use crate::{Result, block::Block, cache};
+use crate::{
+    Budget, Result,
+    block::Block,
+    cache,
+    scope::{self, Scope},
+};
 
-/// Bytes aligned to [`ALIGNMENT`](crate::ALIGNMENT) and counted against the [`budget`](crate::budget).
+/// Bytes aligned to [`ALIGNMENT`](crate::ALIGNMENT) and counted against the [current budget](Budget::current).
 pub struct Buffer {
     block: Block,
     len: usize,
@@ -15,23 +20,47 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// `len` zero bytes, which go back to the allocator when dropped. For data that is kept.
+    /// `len` zero bytes, which are freed when dropped. For data that is kept.
     pub fn zeroed(len: usize) -> Result<Self> {
-        Ok(Self { block: Block::zeroed(len)?, len, recycle: false })
+        Ok(Self { block: Block::zeroed(len, Budget::current())?, len, recycle: false })
     }
 
     /// `len` bytes with unspecified contents, for results that are about to be written in full.
     ///
     /// They come from, and return to, a bounded cache (see [`trim`](crate::trim)), so a loop that makes
-    /// and drops results of one size pays for no allocation, zeroing or page fault.
+    /// and drops results of one size pays for no allocation, zeroing or page fault. Inside the scope of a
+    /// [`Workspace`](crate::Workspace) they come from that.
     #[inline]
     pub fn recycled(len: usize) -> Result<Self> {
-        let mut buffer = Self { block: cache::take(len)?, len, recycle: true };
+        let mut buffer = match scope::is_open() {
+            true => Self::scoped(len)?,
+            false => Self { block: cache::take(len)?, len, recycle: true },
+        };
         if cfg!(debug_assertions) {
             // A result that is not written in full then shows as NaN or -1, not as a lucky zero.
             buffer.fill(0xff);
         }
         Ok(buffer)
+    }
+
+    /// Like [`recycled`](Self::recycled), for results that start as zeros.
+    pub fn recycled_zeros(len: usize) -> Result<Self> {
+        let Scope { budget, arena } = scope::current();
+        let Some(arena) = arena else {
+            return Ok(Self { block: cache::take_zeroed_for(len, budget)?, len, recycle: true });
+        };
+        let mut buffer = Self { block: Block::leased(arena, len, budget)?, len, recycle: false };
+        buffer.fill(0);
+        Ok(buffer)
+    }
+
+    #[inline(never)]
+    fn scoped(len: usize) -> Result<Self> {
+        let Scope { budget, arena } = scope::current();
+        Ok(match arena {
+            Some(arena) => Self { block: Block::leased(arena, len, budget)?, len, recycle: false },
+            None => Self { block: cache::take_for(len, budget)?, len, recycle: true },
+        })
     }
 
     /// Sets the length, leaving the contents unspecified. It allocates only to grow, and is empty if that fails.
@@ -48,7 +77,7 @@ impl Buffer {
     /// The bytes held, which may be more than the length.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.block.bytes().len()
+        self.block.size()
     }
 }
 

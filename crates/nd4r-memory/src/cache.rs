@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use crate::{ALIGNMENT, Result, block::Block};
+use crate::{ALIGNMENT, Budget, Result, block::Block};
 
 /// The largest block that threads keep for themselves. Such blocks come in powers of two.
 const SMALL: usize = 32 << 10;
@@ -13,6 +13,8 @@ const SMALL_CLASSES: usize = SMALL.ilog2() as usize + 1;
 const KEPT_PER_CLASS: usize = 4;
 const LARGE_BLOCKS_KEPT: usize = 16;
 const LARGE_BYTES_KEPT: usize = 128 << 20;
+/// Beyond this, fresh pages are the cheaper zeros, since those that are never touched cost nothing.
+const WORTH_CLEARING: usize = 32 << 20;
 
 thread_local! {
     static SMALL_BLOCKS: RefCell<[Vec<Block>; SMALL_CLASSES]> =
@@ -26,39 +28,73 @@ fn large_blocks() -> MutexGuard<'static, Vec<Block>> {
 }
 
 /// Frees the large blocks that are kept for [`Buffer::recycled`](crate::Buffer::recycled): at most 128 MiB.
-/// The budget does this by itself before it refuses a request.
+/// A budget does this by itself before it refuses a request.
 pub fn trim() {
-    large_blocks().clear();
+    free_large();
 }
 
+/// Returns whether there were any.
+pub(crate) fn free_large() -> bool {
+    large_blocks().drain(..).count() > 0
+}
+
+/// A block for the process's budget.
 #[inline]
 pub(crate) fn take(len: usize) -> Result<Block> {
-    if len > SMALL {
-        return take_large(len);
-    }
-    let size = len.next_power_of_two().max(ALIGNMENT);
-    match SMALL_BLOCKS.try_with(|classes| classes.borrow_mut()[size.ilog2() as usize].pop()) {
-        Ok(Some(block)) => Ok(block),
-        _ => Block::zeroed(size),
+    match (len <= SMALL).then(|| find_small(len)) {
+        Some(Some(block)) => Ok(block),
+        _ => take_for(len, Budget::process()),
     }
 }
 
-fn take_large(len: usize) -> Result<Block> {
-    let mut blocks = large_blocks();
-    let fits = |block: &Block| block.bytes().len().checked_sub(len).is_some_and(|spare| spare <= len / 8);
-    if let Some(newest) = blocks.iter().rposition(fits) {
-        return Ok(blocks.remove(newest));
+pub(crate) fn take_for(len: usize, budget: Budget) -> Result<Block> {
+    find_for(len, &budget).map_or_else(|| fresh(len, budget), Ok)
+}
+
+pub(crate) fn take_zeroed_for(len: usize, budget: Budget) -> Result<Block> {
+    match (len <= WORTH_CLEARING).then(|| find_for(len, &budget)).flatten() {
+        Some(mut block) => {
+            block.bytes_mut()[..len].fill(0);
+            Ok(block)
+        }
+        None => fresh(len, budget),
     }
-    drop(blocks);
-    Block::zeroed(len)
+}
+
+fn fresh(len: usize, budget: Budget) -> Result<Block> {
+    Block::zeroed(if len <= SMALL { small_size(len) } else { len }, budget)
+}
+
+/// A block that is too large for what is left of the budget is freed.
+fn find_for(len: usize, budget: &Budget) -> Option<Block> {
+    let mut block = if len <= SMALL { find_small(len) } else { find_large(len) }?;
+    block.assign(budget.clone()).is_ok().then_some(block)
 }
 
 #[inline]
-pub(crate) fn give(block: Block) {
-    let size = block.bytes().len();
+fn small_size(len: usize) -> usize {
+    len.next_power_of_two().max(ALIGNMENT)
+}
+
+#[inline]
+fn find_small(len: usize) -> Option<Block> {
+    SMALL_BLOCKS.try_with(|classes| classes.borrow_mut()[small_size(len).ilog2() as usize].pop()).ok()?
+}
+
+fn find_large(len: usize) -> Option<Block> {
+    let mut blocks = large_blocks();
+    let fits = |block: &Block| block.size().checked_sub(len).is_some_and(|spare| spare <= len / 8);
+    blocks.iter().rposition(fits).map(|newest| blocks.remove(newest))
+}
+
+#[inline]
+pub(crate) fn give(mut block: Block) {
+    let size = block.size();
     if size > SMALL {
         return give_large(block);
     }
+    // No other thread could take the block back from here, so it must not use up a nested budget.
+    block.disown();
     // While the thread is ending there is no cache, and the block is freed.
     let _ = SMALL_BLOCKS.try_with(|classes| {
         let class = &mut classes.borrow_mut()[size.ilog2() as usize];
@@ -69,13 +105,13 @@ pub(crate) fn give(block: Block) {
 }
 
 fn give_large(block: Block) {
-    if block.bytes().len() > LARGE_BYTES_KEPT {
+    if block.size() > LARGE_BYTES_KEPT {
         return;
     }
     let mut blocks = large_blocks();
     blocks.push(block);
     while blocks.len() > LARGE_BLOCKS_KEPT
-        || blocks.iter().map(|block| block.bytes().len()).sum::<usize>() > LARGE_BYTES_KEPT
+        || blocks.iter().map(|block| block.size()).sum::<usize>() > LARGE_BYTES_KEPT
     {
         blocks.remove(0);
     }
