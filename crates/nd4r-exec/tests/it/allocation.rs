@@ -1,38 +1,15 @@
 //! What a run allocates and holds.
-#![expect(unsafe_code, reason = "a counting allocator")]
-
-use std::{
-    alloc::{GlobalAlloc, Layout, System},
-    cell::Cell,
-};
 
 use nd4r_array::{Array, DType, prelude::*};
 use nd4r_exec::{Options, Program};
 use nd4r_graph::{Builder, Graph, Result, Value};
+use nd4r_memory::{CountingAllocator, Workspace};
 use nd4r_ops::Cpu;
 
 use crate::support::{SCALAR, Test, int};
 
-struct Counting;
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-// SAFETY: every request goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
+static ALLOCATOR: CountingAllocator = CountingAllocator::new();
 
 /// The allocations of a new runner's first run, the bytes that it then holds, and its first output.
 fn measure(graph: &Graph, input: &Array) -> (usize, usize, Array) {
@@ -43,8 +20,9 @@ fn measure(graph: &Graph, input: &Array) -> (usize, usize, Array) {
     // On a new thread, the cache of small buffers starts empty.
     std::thread::scope(|scope| {
         let run = scope.spawn(|| {
-            let outputs = runner.run_in_order(&[input.into()], Default::default()).unwrap();
-            (ALLOCATIONS.get(), runner.workspace_bytes(), outputs[0].clone())
+            let run = || runner.run_in_order(&[input.into()], Default::default()).unwrap();
+            let (outputs, made) = CountingAllocator::measure_thread(run).unwrap();
+            (made.count, runner.workspace_bytes(), outputs[0].clone())
         });
         run.join().unwrap()
     })
@@ -123,5 +101,27 @@ fn a_scan_does_not_keep_products_much_wider_than_its_rows() -> Test {
     let ([most], []) = builder
         .scan("most", [first], [input], |[most], [x]| Ok(([x.matmul(&weights)?.maximum(most)?], [])))?;
     assert!(measure(&builder.finish([("most", most)])?, &xs).1 < 200_000);
+    Ok(())
+}
+
+#[test]
+fn an_eager_loop_stops_allocating_in_a_workspace() -> Test {
+    let table = Array::from_vec((0..64 * 64).map(|it| (it % 7) as f32 / 400.0).collect(), &[64, 64])?;
+    // It holds more values at once than the buffer cache keeps.
+    let cycle = |x: &Array| -> nd4r_array::Result<Array> {
+        let terms: [_; 20] = std::array::from_fn(|power| x.try_mul(1.0 / (1 + power) as f32)?.matmul(&table));
+        let zeros = Array::zeros(x.shape(), DType::F32)?;
+        let sum = terms.into_iter().try_fold(zeros, |sum, term| sum.try_add(term?.tanh()?))?;
+        sum.try_sub(sum.mean(0)?)?.transpose()?.to_contiguous()?.softmax(1)
+    };
+    let workspace = Workspace::new();
+    let last_of_ten = |cycle: &dyn Fn(&Array) -> nd4r_array::Result<Array>| {
+        let x = (0..9).fold(table.clone(), |x, _| cycle(&x).unwrap());
+        let (x, made) = CountingAllocator::measure_thread(|| cycle(&x).unwrap()).unwrap();
+        (x, made.count)
+    };
+    let (plain, scoped) = (last_of_ten(&cycle), last_of_ten(&|x| workspace.scope(|| cycle(x))));
+    assert!(plain.1 > 0);
+    assert_eq!(scoped, (plain.0, 0));
     Ok(())
 }
