@@ -9,7 +9,10 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use nd4r::{Cpu, Options, Program, RunOptions, memory::budget};
+use nd4r::{
+    Cpu, Options, Program, RunOptions,
+    memory::{Budget, budget},
+};
 
 use crate::{Result, Status};
 
@@ -50,7 +53,12 @@ impl Engine {
         }
         budget::set_limit(self.memory_limit);
         let cpu = self.threads.map_or_else(|| Ok(Cpu::shared().clone()), Cpu::new)?;
-        Ok(Options { cpu, rewrites: !self.no_rewrites, check_finite: self.check_finite })
+        Ok(Options {
+            cpu,
+            rewrites: !self.no_rewrites,
+            check_finite: self.check_finite,
+            budget: Budget::process(),
+        })
     }
 
     /// Loads a model, or the built-in one.

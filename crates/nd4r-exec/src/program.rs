@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use nd4r_graph::{Graph, Port};
+use nd4r_memory::Budget;
 use nd4r_ops::{Context, Cpu};
 
 use crate::{Result, Runner, code::Code, compile};
@@ -16,6 +17,7 @@ pub(crate) struct Compiled {
     pub(crate) code: Code,
     pub(crate) context: Context,
     pub(crate) check_finite: bool,
+    pub(crate) budget: Budget,
     pub(crate) output_names: Arc<[String]>,
 }
 
@@ -29,11 +31,14 @@ pub struct Options {
     /// Whether a run fails at the first node that produces NaN or infinity. Off by default. It turns the
     /// rewrites off, so that every node keeps its name, and reads each result once more.
     pub check_finite: bool,
+    /// What the weights and the memory of all runners count against. The default is [`Budget::current`]. A run
+    /// that is made inside a budget below this one counts against that as well.
+    pub budget: Budget,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { cpu: Cpu::shared().clone(), rewrites: true, check_finite: false }
+        Self { cpu: Cpu::shared().clone(), rewrites: true, check_finite: false, budget: Budget::current() }
     }
 }
 
@@ -45,17 +50,19 @@ impl Program {
 
     /// Rewrites the graph, packs its constants and lowers it to instructions.
     pub fn compile_with(mut graph: Graph, options: Options) -> Result<Self> {
-        let Options { cpu, rewrites, check_finite } = options;
+        let Options { cpu, rewrites, check_finite, budget } = options;
         let context = Context::new(cpu);
         if rewrites && !check_finite {
-            graph.optimize(&context);
-            graph.prepare(&context)?;
+            budget.confine(|| {
+                graph.optimize(&context);
+                graph.prepare(&context)
+            })?;
             // Folding leaves its intermediate results in the buffer cache.
             nd4r_memory::trim();
         }
         let code = compile::lower(&graph, !check_finite);
         let output_names = graph.outputs().iter().map(|port| port.name.clone()).collect();
-        Ok(Self(Arc::new(Compiled { graph, code, context, check_finite, output_names })))
+        Ok(Self(Arc::new(Compiled { graph, code, context, check_finite, budget, output_names })))
     }
 
     /// A runner, for use by one thread at a time. Keep it: its later runs reuse its bindings and memory.
@@ -76,6 +83,11 @@ impl Program {
     /// The graph after its rewrites.
     pub fn graph(&self) -> &Graph {
         &self.0.graph
+    }
+
+    /// What its weights and the memory of its runners count against.
+    pub fn budget(&self) -> &Budget {
+        &self.0.budget
     }
 
     /// The threads and instruction set that it runs on.

@@ -88,7 +88,7 @@ impl Runner {
         }
         inputs.iter().zip(ports).try_for_each(|(input, port)| input.check(port))?;
         let mut state = self.state.take().unwrap_or_else(|| Box::new(State::new(&program.code)));
-        let values = state.run(program, inputs, options)?;
+        let values = program.budget.confine(|| state.run(program, inputs, options))?;
         self.state = Some(state);
         Ok(Outputs { names: program.output_names.clone(), values })
     }
@@ -96,6 +96,13 @@ impl Runner {
     /// The bytes that it holds for intermediate values and scratch space.
     pub fn workspace_bytes(&self) -> usize {
         self.state.as_ref().map_or(0, |state| state.held_bytes())
+    }
+
+    /// Gives back all that it holds. Its next run binds and allocates as a first one does.
+    pub fn trim(&mut self) {
+        if self.state.take().is_some() {
+            nd4r_memory::trim();
+        }
     }
 
     /// The program that it runs.

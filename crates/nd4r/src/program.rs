@@ -15,7 +15,8 @@ pub fn load_program(path: impl AsRef<std::path::Path>) -> Result<Program> {
 /// [`load_program`] with a choice of threads and checks.
 #[cfg(feature = "onnx")]
 pub fn load_program_with(path: impl AsRef<std::path::Path>, options: crate::Options) -> Result<Program> {
-    Ok(Program::compile_with(nd4r_onnx::Model::open(path)?.into_graph()?, options)?)
+    let graph = options.budget.confine(|| nd4r_onnx::Model::open(path)?.into_graph())?;
+    Ok(Program::compile_with(graph, options)?)
 }
 
 /// Compiles a function over the math vocabulary for the types and shapes of some examples. Its element-wise
