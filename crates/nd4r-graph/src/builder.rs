@@ -28,6 +28,8 @@ pub(crate) struct State {
 pub(crate) struct Scope {
     pub(crate) number: usize,
     pub(crate) nodes: Vec<Node>,
+    /// The number of the cycle, if the scope is a loop's body.
+    pub(crate) counter: Option<ValueId>,
 }
 
 impl Builder {
@@ -90,6 +92,11 @@ impl Builder {
         let built = build();
         self.0.borrow_mut().name = outer;
         built
+    }
+
+    /// The cycle's number in each loop that is being built, outermost first.
+    pub fn counters(&self) -> Vec<Value> {
+        self.0.borrow().open.iter().filter_map(|scope| scope.counter).map(|id| self.value(id)).collect()
     }
 
     /// Names the outputs and ends the graph.

@@ -167,7 +167,7 @@ impl Builder {
                 Error::Malformed(format!("loops and branches nest deeper than the limit of {MAX_NESTING}"));
             return Err(error.at("node", &state.name));
         }
-        state.open.push(Scope { number: state.scopes_made, nodes: Vec::new() });
+        state.open.push(Scope { number: state.scopes_made, ..Scope::default() });
         state.scopes_made += 1;
         Ok(())
     }
@@ -195,6 +195,7 @@ impl Builder {
         let types = self.types(first);
         let state = &mut *self.0.borrow_mut();
         let counter = state.define(DType::I64.into());
+        state.open.last_mut().expect("the body is open").counter = Some(counter);
         let carried: Vec<_> = types.into_iter().map(|ty| state.define(ty)).collect();
         state.facts.enter(&state.graph, counter, &carried, first);
         (counter, carried)

@@ -265,7 +265,7 @@ impl Facts {
         Some(op.infer(&facts.collect::<Vec<_>>()))
     }
 
-    /// Runs the op, if all that it needs is known and it succeeds.
+    /// Runs the op, if it is pure, all that it needs is known and it succeeds.
     pub(crate) fn evaluate(
         &self,
         graph: &Graph,
@@ -277,7 +277,8 @@ impl Facts {
             Need::Shape => stand_in(graph.type_of(value).dtype, self.shape(graph, value)?).ok(),
             Need::Data | Need::Value => self.value(graph, value).map(|array| array.view()),
         };
-        let views = inputs.iter().enumerate().map(view).collect::<Option<Vec<_>>>()?;
+        let views =
+            inputs.iter().enumerate().map(view).collect::<Option<Vec<_>>>().filter(|_| op.is_pure())?;
         Some(evaluate(op, &views.iter().collect::<Vec<_>>(), context).ok()?.into_vec())
     }
 }

@@ -136,6 +136,13 @@ impl Node {
         if let Kind::Op(op) = &self.kind { op.downcast() } else { None }
     }
 
+    /// Whether its ops, nested ones included, give equal outputs for equal inputs.
+    pub fn is_pure(&self) -> bool {
+        let mut pure = true;
+        self.walk(&mut |node| pure &= !matches!(&node.kind, Kind::Op(op) if !op.is_pure()));
+        pure
+    }
+
     /// What the node does, in a word or two.
     pub fn label(&self) -> String {
         match &self.kind {

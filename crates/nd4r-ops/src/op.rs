@@ -13,7 +13,7 @@ use crate::{Context, Fact, Result, Step, View, invalid};
 ///
 /// A stage is called only with inputs that the stages before it accepted, so each thing is checked once:
 /// the number and types of inputs in [`types`](Self::types), and their shapes in [`infer`](Self::infer).
-/// Ops are pure: equal inputs give equal outputs.
+/// Equal inputs give equal outputs, unless the op says that it is not [pure](Self::is_pure).
 ///
 /// ```
 /// use nd4r_indexing::Shape;
@@ -85,6 +85,11 @@ pub trait Op: Named + erased_serde::Serialize + Any + Debug + Send + Sync {
     fn needs(&self, input: usize) -> Need {
         let _ = input;
         Need::Data
+    }
+
+    /// Whether equal inputs give equal outputs. If not, a node is never folded, hoisted or merged with its like.
+    fn is_pure(&self) -> bool {
+        true
     }
 
     /// What messages and profiles call the op.

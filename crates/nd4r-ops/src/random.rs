@@ -2,6 +2,8 @@
 //!
 //! Input 0 of each op is the seed, one integer. Ops that share a seed are independent if their `draw` differs.
 
+use std::hash::{BuildHasher, RandomState};
+
 use nd4r_indexing::{Layout, Shape, element_count};
 pub use nd4r_kernels::random::Distribution;
 use nd4r_kernels::random::{Draw, categorical, sample, subset, subset_scratch};
@@ -15,7 +17,11 @@ use crate::{
 };
 
 pub(crate) fn register(registry: &mut crate::Registry) {
-    registry.register::<Random>().register::<RandomSubset>().register::<Categorical>();
+    registry
+        .register::<Random>()
+        .register::<RandomSubset>()
+        .register::<Categorical>()
+        .register::<FreshSeed>();
 }
 
 /// Samples a distribution. The inputs are the seed, the shape, and the distribution's parameters, which are
@@ -182,6 +188,33 @@ impl Op for Categorical {
             })?;
             Ok(step.with_scratch(scratch))
         })
+    }
+}
+
+/// A new `int64` each time that it runs, to seed the other ops with. It has no inputs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct FreshSeed;
+
+impl Op for FreshSeed {
+    fn types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
+        arity::<0>(inputs).map(|_| [DType::I64].into())
+    }
+
+    fn infer(&self, _: &[Fact<'_>]) -> Result<Inferred> {
+        Ok(Inferred::one(&[]))
+    }
+
+    fn bind(&self, _: &[Fact<'_>], shapes: &[Shape], _: &Context) -> Result<Binding> {
+        let step = Step::new(shapes, |mut call| {
+            // Forked processes inherit the hasher's keys, and so differ only by their ids.
+            call.output(0)[0] = RandomState::new().hash_one(std::process::id());
+            Ok(())
+        });
+        step.map(Binding::Step)
+    }
+
+    fn is_pure(&self) -> bool {
+        false
     }
 }
 

@@ -93,7 +93,8 @@ impl Lowering<'_> {
         let from_shapes = |&(slot, need): &(SlotId, Need)| {
             need == Need::Shape || self.code.slots[slot].origin != Origin::Data
         };
-        let origin = if inputs.iter().all(from_shapes) { Origin::Shapes } else { Origin::Data };
+        let origin =
+            if op.is_pure() && inputs.iter().all(from_shapes) { Origin::Shapes } else { Origin::Data };
         let first = self.code.slots.len();
         for &output in &node.outputs {
             let slot = self.define_slot(output);

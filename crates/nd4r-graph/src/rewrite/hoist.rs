@@ -25,7 +25,7 @@ pub(super) fn invariants(graph: &mut Graph) {
 fn hoist(it: &mut Loop) {
     let mut varying: HashSet<_> = it.carried.iter().copied().chain([it.counter]).collect();
     let invariant = it.body.nodes.extract_if(.., |node| {
-        let mut varies = false;
+        let mut varies = !node.is_pure();
         node.for_each_use(&mut |value| varies |= varying.contains(&value));
         if varies {
             varying.extend(&node.outputs);
