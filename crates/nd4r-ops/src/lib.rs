@@ -19,6 +19,7 @@ mod step;
 mod view;
 
 pub mod contraction;
+pub mod cost;
 pub mod elementwise;
 pub mod fused;
 pub mod generate;

@@ -55,6 +55,17 @@ impl Pipeline {
         let between = homes.iter().filter_map(|home| home.err()).map(|size| size.next_multiple_of(ALIGNMENT));
         let scratch = between
             .fold(stages.iter().map(|stage| stage.step.scratch).max().unwrap_or(0), usize::saturating_add);
+        let bytes = |value: usize| values[value].1.len() * values[value].0.size();
+        let touched = |stage: &Stage| {
+            stage
+                .inputs
+                .iter()
+                .copied()
+                .chain(stage.outputs.clone())
+                .map(bytes)
+                .fold(0, usize::saturating_add)
+        };
+        let work = stages.iter().flat_map(|stage| stage.step.work(touched(stage))).collect();
         let step = Step::late(move |call| {
             let mut scratch = call.scratch;
             let mut outputs: SmallVec<[&mut [u8]; 4]> =
@@ -80,6 +91,6 @@ impl Pipeline {
             }
             Ok(())
         });
-        Step { layouts, scratch, ..step }
+        Step { layouts, scratch, work, ..step }
     }
 }

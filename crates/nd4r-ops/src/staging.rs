@@ -1,12 +1,12 @@
 //! Lets a kernel that wants one layout or type serve all others, through copies in scratch space.
 
-use nd4r_indexing::{Dims, Layout};
+use nd4r_indexing::{Dims, Layout, copy::Plan};
 use nd4r_kernels::copy::pack;
 use nd4r_memory::ALIGNMENT;
 use nd4r_types::DType;
 use smallvec::SmallVec;
 
-use crate::{Binding, Call, Context, Fact, Result, Step, View};
+use crate::{Binding, Call, Context, Fact, Result, Step, View, cost::Work};
 
 /// The forms in which a step wants its inputs and writes its outputs. What is already in the right form
 /// costs nothing. The example on [`Op`](crate::Op) shows its use.
@@ -129,7 +129,10 @@ impl<'a> Staging<'a> {
         };
         let overwrites = inner.overwrites.iter().copied().filter(untouched).collect();
         let even_if_empty = inner.even_if_empty;
-        let cpu = self.context.cpu_for_bytes(extra.saturating_mul(2)).clone();
+        let (copies, mut work) = (self.work(&staged, extra), inner.work.clone());
+        // The guess for a step that says nothing is too rough to add to.
+        work.extend((!work.is_empty()).then_some(copies));
+        let cpu = self.context.cpu_for_work(&copies).clone();
         let step = Step::late(move |call| {
             let mut scratch = call.scratch;
             let mut carve = |size: usize| {
@@ -160,7 +163,17 @@ impl<'a> Staging<'a> {
             }
             Ok(())
         });
-        Ok(Step { layouts, scratch, overwrites, even_if_empty, ..step })
+        Ok(Step { layouts, scratch, overwrites, even_if_empty, work, ..step })
+    }
+
+    /// The work of copies that write `bytes` in all, taken to be of the kind that the largest is.
+    fn work(&self, staged: &[Staged], bytes: usize) -> Work {
+        match staged.iter().max_by_key(|input| input.layout.len()) {
+            Some(input) if input.dtype == self.inputs[input.input].dtype => {
+                Work::runs(bytes, Plan::packing(input.dtype.size(), &input.source).width())
+            }
+            _ => Work::compute(bytes / 12, bytes.saturating_mul(2)),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use nd4r_indexing::{Layout, Shape};
 use smallvec::SmallVec;
 
-use crate::{PerOutput, Result, View, elements_mut};
+use crate::{PerOutput, Result, View, cost::Work, elements_mut};
 
 type Body = Box<dyn Fn(Call<'_, '_>) -> Result<()> + Send + Sync>;
 
@@ -19,6 +19,7 @@ pub struct Step {
     pub(crate) scratch: usize,
     pub(crate) overwrites: SmallVec<[(u16, u16); 4]>,
     pub(crate) even_if_empty: bool,
+    pub(crate) work: SmallVec<[Work; 2]>,
 }
 
 impl Step {
@@ -44,6 +45,7 @@ impl Step {
             scratch: 0,
             overwrites: SmallVec::new(),
             even_if_empty: false,
+            work: SmallVec::new(),
         }
     }
 
@@ -58,6 +60,14 @@ impl Step {
     #[inline]
     pub fn with_scratch(mut self, bytes: usize) -> Self {
         self.scratch = bytes;
+        self
+    }
+
+    /// Says what the step does, so that its time can be predicted. A step that runs several kernels says so
+    /// for each.
+    #[inline]
+    pub fn with_work(mut self, work: Work) -> Self {
+        self.work.push(work);
         self
     }
 
@@ -88,6 +98,13 @@ impl Step {
     #[inline]
     pub fn scratch(&self) -> usize {
         self.scratch
+    }
+
+    /// What the step does. One that has not [said](Self::with_work) is taken to make one pass on one thread over
+    /// `bytes`, which are those of its inputs and outputs.
+    pub fn work(&self, bytes: usize) -> impl Iterator<Item = Work> + '_ {
+        let unsaid = self.work.is_empty().then(|| Work::compute(bytes / 16, bytes).serial());
+        self.work.iter().copied().chain(unsaid)
     }
 
     /// The `(output, input)` pairs offered by [`may_overwrite`](Self::may_overwrite).

@@ -79,6 +79,12 @@ impl Plan {
         self.axes.iter().fold(self.width, |bytes, axis| bytes * axis.len)
     }
 
+    /// The bytes that are contiguous on both sides.
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     /// Copies, on this thread and without SIMD.
     #[inline]
     pub fn run(&self, source: &[u8], target: &mut [u8]) {

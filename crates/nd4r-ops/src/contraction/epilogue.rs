@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Binding, Call, Context, Cpu, Fact, Inferred, Op, Packed, PerOutput, Result, Step, View,
+    cost::Work,
     elementwise::{Expr, Func, InPlace, Map},
     ensure, invalid,
 };
@@ -136,6 +137,7 @@ impl Epilogue {
         let map = step_of(Map { expr: self.expr() }.bind(&facts, shapes, context)?)?;
         let (len, layouts) = (layout.len() * dtype.size(), map.layouts.clone());
         let scratch = len.next_multiple_of(ALIGNMENT).saturating_add(kernel.scratch().max(map.scratch()));
+        let work = kernel.work.iter().chain(&map.work).copied().collect();
         let step = Step::late(move |call| {
             let (result, scratch) = call.scratch.split_at_mut(len.next_multiple_of(ALIGNMENT));
             let (outputs, overwritten) = (&mut [&mut result[..len]], &[]);
@@ -145,7 +147,7 @@ impl Epilogue {
             inputs.extend_from_slice(&call.inputs[first..]);
             map.run(Call { inputs: &inputs, outputs: call.outputs, overwritten, scratch, late: &mut () })
         });
-        Ok(Step { layouts, scratch, ..step }.into())
+        Ok(Step { layouts, scratch, work, ..step }.into())
     }
 
     /// The epilogue as a function of the result and the addends.
@@ -181,6 +183,15 @@ impl Fused {
     /// Adds a contiguous row ahead of the other addends.
     pub fn add_bias(&mut self, input: usize) {
         self.addends.insert(0, (input, false));
+    }
+
+    /// The `work` of a kernel that writes so many results of `dtype`, with this epilogue's added.
+    #[inline]
+    pub fn work(&self, work: Work, dtype: DType, results: usize) -> Work {
+        let residuals = self.addends.iter().filter(|&&(_, full)| full).count();
+        let nanos = self.activation.as_ref().map_or(0, |activation| activation.nanos(results));
+        let bytes = work.bytes + results as f32 * (residuals * dtype.size()) as f32;
+        Work { bytes, ..work }.nanos(nanos).flops(results.saturating_mul(self.addends.len()))
     }
 
     /// The scratch bytes that the activation needs on each thread.

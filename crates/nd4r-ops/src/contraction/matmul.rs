@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Epilogue, Fused, Output, prepare_weights};
 use crate::{
-    Binding, Context, Fact, Inferred, Op, PerOutput, Prepared, Result, Staging, Step, View, ensure, invalid,
+    Binding, Context, Fact, Inferred, Op, PerOutput, Prepared, Result, Staging, Step, View, cost::Work,
+    ensure, invalid,
 };
 
 /// Multiplies the matrices in the last two axes of two inputs, whose other axes broadcast.
@@ -177,11 +178,6 @@ fn step_for(
         usize::from(left.rank() > 1) + usize::from(right.rank() > 1 || packed_columns.is_some());
     let (batch, outputs) = (&shape[..shape.len() - matrix_axes], element_count(shape)?);
     let mut a = operand(left, batch, 1);
-    let cpu = context.cpu_for(gemm::work_nanos(
-        dtype,
-        outputs.saturating_mul(a.depth.count()),
-        left.len() + right.len() + outputs,
-    ));
     // With one matrix on the right, all batches on the left are just more rows.
     let all_rows = || left.axes().take(left.rank() - 1).collect::<Axes>();
     let (b, swapped) = if let Some(columns) = packed_columns {
@@ -202,12 +198,19 @@ fn step_for(
         }
         (Right::Strided(b), swapped)
     };
-    let product = Product::new(cpu, dtype, a, b);
+    let columns = match &b {
+        Right::Packed { columns } => *columns,
+        Right::Strided(b) => b.outer.count(),
+    };
+    let sizes = [a.batches.count(), a.outer.count(), a.depth.count(), columns];
+    let work = fused.work(Work::product(dtype, sizes, packed_columns.is_some()), dtype, outputs);
+    let product = Product::new(context.cpu_for_work(&work), dtype, a, b);
     let scratch = product.scratch(fused.scratch());
-    fused.step(shape, scratch, move |left, right, out, epilogue, scratch| {
+    let step = fused.step(shape, scratch, move |left, right, out, epilogue, scratch| {
         let (a, b) = if swapped { (right, left) } else { (left, right) };
         product.run(a, b, out, epilogue, scratch);
-    })
+    });
+    Ok(step?.with_work(work))
 }
 
 /// An operand broadcast to `batch`. Its depth is the axis that lies `from_end` from the end.

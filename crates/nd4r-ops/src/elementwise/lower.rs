@@ -139,6 +139,11 @@ impl InPlace {
         self.plan.scratch(&self.cpu)
     }
 
+    /// Roughly how long `len` elements take, in nanoseconds.
+    pub fn nanos(&self, len: usize) -> usize {
+        self.plan.nanos(len)
+    }
+
     /// Replaces each element of `data`, on the calling thread and without allocating. `T` is the element type,
     /// or `u8` for raw bytes.
     ///

@@ -6,8 +6,8 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Expr, Func};
-use crate::{Binding, Context, Fact, Inferred, Op, PerOutput, Result, Step};
+use super::{Expr, Func, Node};
+use crate::{Binding, Context, Fact, Inferred, Op, PerOutput, Result, Step, cost::Work};
 
 /// Evaluates an [`Expr`] element by element, in one pass over memory.
 ///
@@ -61,7 +61,7 @@ impl Op for Map {
         let (shape, len) = (&shapes[0][..], shapes[0].iter().product());
         let row_major = inputs.iter().all(|input| input.layout.is_contiguous());
         let order = if row_major { None } else { Some(common_order(inputs, shape)?) };
-        let mut planner = Planner::default();
+        let (mut planner, mut bytes) = (Planner::default(), 0usize);
         let (mut slots, mut dense) = (SmallVec::<[Slot; 4]>::new(), SmallVec::<[usize; 4]>::new());
         for (input, &Fact { dtype, layout, .. }) in inputs.iter().enumerate() {
             let access = match (&order, layout.len()) {
@@ -73,15 +73,19 @@ impl Op for Map {
             if matches!(access, Access::Dense) {
                 dense.push(input);
             }
+            bytes = layout.len().saturating_mul(dtype.size()).saturating_add(bytes);
             slots.push(planner.input(dtype, access));
         }
         let plan = self.expr.lower(planner, &slots, len)?;
         let mut offers = SmallVec::<[(usize, usize); 4]>::new();
         for (output, dtype) in plan.output_types().enumerate() {
+            bytes = len.saturating_mul(dtype.size()).saturating_add(bytes);
             let fitting = dense.iter().filter(|&&input| inputs[input].dtype.size() == dtype.size());
             fitting.for_each(|&input| offers.push((output, input)));
         }
-        let cpu = context.cpu_for(plan.nanos(len)).clone();
+        let functions = self.expr.nodes().iter().filter(|node| matches!(node, Node::Apply(..))).count();
+        let work = Work::compute(plan.nanos(len), bytes).flops(len.saturating_mul(functions));
+        let cpu = context.cpu_for_work(&work).clone();
         let scratch = plan.scratch(&cpu);
         let mut step = Step::new(shapes, move |call| {
             let inputs = call.inputs.iter().map(|input| input.bytes);
@@ -92,7 +96,7 @@ impl Op for Map {
             step = (0..shapes.len()).try_fold(step, |step, output| step.in_order(output, &order))?;
         }
         let step = offers.into_iter().fold(step, |step, (output, input)| step.may_overwrite(output, input));
-        Ok(step.with_scratch(scratch).into())
+        Ok(step.with_scratch(scratch).with_work(work).into())
     }
 
     fn label(&self) -> String {

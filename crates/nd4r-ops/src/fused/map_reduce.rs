@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::Chain;
 use crate::{
     Binding, Call, Chunks, Context, Fact, Inferred, Op, PerOutput, Result, Step, View, arity,
+    cost::Work,
     elementwise::{Func, Id, Node},
     ensure,
     pipeline::Pipeline,
@@ -133,6 +134,7 @@ struct Tiles {
     input_steps: Vec<usize>,
     output_step: usize,
     cpu: crate::Cpu,
+    work: SmallVec<[Work; 2]>,
 }
 
 struct Tile {
@@ -151,7 +153,7 @@ impl Tiles {
         result_size: usize,
         context: &Context,
     ) -> Result<Option<Self>> {
-        let (len, serial) = (mapped.shape()[axis], Context::new(context.cpu().one_thread()));
+        let (len, serial) = (mapped.shape()[axis], context.one_thread());
         let rows = (TILE / (mapped.len() / len * mapped_size)).clamp(1, len);
         let own_axis = |layout: &Layout| {
             (axis + layout.rank()).checked_sub(mapped.rank()).filter(|&own| layout.shape()[own] > 1)
@@ -178,6 +180,10 @@ impl Tiles {
             op.whole(&facts, &serial).map(|step| Tile { step, layouts: layouts.clone() })
         };
         let sizes = [tile(rows)?, tile((len - 1) % rows + 1)?];
+        // Only the first pass over a tile reads from beyond the cache.
+        let given = inputs.iter().map(|input| input.layout.len() as f32 * input.dtype.size() as f32).sum();
+        let passes = sizes[0].step.work.iter().zip([given].into_iter().chain(std::iter::repeat(0.0)));
+        let work = passes.map(|(pass, bytes)| Work { bytes, ..pass.times(len.div_ceil(rows)) }).collect();
         Ok(sizes.iter().all(|tile| tile.step.layouts[0].is_contiguous()).then(|| Self {
             count: len.div_ceil(rows),
             input_steps: inputs
@@ -187,6 +193,7 @@ impl Tiles {
             output_step: sizes[0].step.layouts[0].len() * result_size,
             cpu: context.cpu().clone(),
             sizes,
+            work,
         }))
     }
 
@@ -219,9 +226,9 @@ impl Tiles {
     }
 
     fn into_step(self, shapes: &[Shape]) -> Result<Step> {
-        let scratch = self.scratch();
-        Ok(Step::new(shapes, move |call| self.run(call.inputs, call.outputs[0], call.scratch))?
-            .with_scratch(scratch))
+        let (scratch, work) = (self.scratch(), self.work.clone());
+        let step = Step::new(shapes, move |call| self.run(call.inputs, call.outputs[0], call.scratch))?;
+        Ok(Step { scratch, work, ..step })
     }
 
     /// For tiles that each give one number.
@@ -231,7 +238,7 @@ impl Tiles {
         let total = pipeline.add(combine, &[0], context)?.start;
         let (last, len) = (pipeline.finish(&[total]), self.count * dtype.size());
         let room = len.next_multiple_of(nd4r_memory::ALIGNMENT);
-        let scratch = room + self.scratch().max(last.scratch);
+        let (scratch, work) = (room + self.scratch().max(last.scratch), self.work.clone());
         let step = Step::new(shapes, move |call| {
             let (parts, scratch) = call.scratch.split_at_mut(room);
             self.run(call.inputs, &mut parts[..len], scratch)?;
@@ -243,6 +250,6 @@ impl Tiles {
                 late: &mut (),
             })
         });
-        Ok(step?.with_scratch(scratch))
+        Ok(Step { scratch, work, ..step? })
     }
 }

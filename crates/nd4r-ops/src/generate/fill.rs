@@ -6,7 +6,7 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use super::shape_from;
-use crate::{Binding, Context, Fact, Inferred, Need, Op, PerOutput, Result, Step, arity, ensure};
+use crate::{Binding, Context, Fact, Inferred, Need, Op, PerOutput, Result, Step, arity, cost::Work, ensure};
 
 /// Repeats one number, by strides of zero, to fill a shape. The inputs are the number, at any rank, and the
 /// shape as integers. This is ONNX's `ConstantOfShape`.
@@ -53,12 +53,13 @@ impl Op for FullLike {
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let (order, dtype) = (inputs[0].layout.order(), inputs[1].dtype);
         let source = inputs[1].layout.broadcast_to(&shapes[0])?.permute(&order)?;
-        let cpu = context.cpu_for_bytes(source.len() * dtype.size()).clone();
+        let work = Work::copy(source.len() * dtype.size());
+        let cpu = context.cpu_for_work(&work).clone();
         let step = Step::new(shapes, move |call| {
             pack(&cpu, call.inputs[1].bytes, dtype, &source, call.outputs[0], dtype);
             Ok(())
         })?;
-        Ok(step.in_order(0, &order)?.into())
+        Ok(step.with_work(work).in_order(0, &order)?.into())
     }
 
     fn needs(&self, input: usize) -> Need {

@@ -6,7 +6,7 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Binding, Context, Fact, Inferred, Op, PerOutput, Result, Step, ensure, invalid};
+use crate::{Binding, Context, Fact, Inferred, Op, PerOutput, Result, Step, cost::Work, ensure, invalid};
 
 /// Joins any number of inputs of one type along an axis. The output's axes nest as the largest input's do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,13 +57,15 @@ impl Op for Concat {
             end += input.shape()[axis];
             plans.push(Plan::new(size, input.layout, &output.clone().narrow(axis, start..end)?));
         }
-        let cpu = context.cpu_for_bytes(2 * output.len() * size).clone();
+        let width = plans.iter().max_by_key(|plan| plan.bytes()).map_or(0, Plan::width);
+        let work = Work::runs(output.len() * size, width);
+        let cpu = context.cpu_for_work(&work).clone();
         let step = Step::new(shapes, move |call| {
             for (input, plan) in call.inputs.iter().zip(&plans) {
                 copy::run(&cpu, plan, input.bytes, call.outputs[0]);
             }
             Ok(())
         });
-        Ok(step?.in_order(0, &order)?.into())
+        Ok(step?.with_work(work).in_order(0, &order)?.into())
     }
 }

@@ -53,7 +53,7 @@ pub use shape::{ShapeOf, Size};
 pub use slice::{Diagonal, Flip, Parts, Slice, Split};
 pub use triangle::{Diag, Triangle};
 
-use crate::{Context, Result, Step};
+use crate::{Context, Result, Step, cost::Work};
 
 pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<BroadcastTo>().register::<Expand>().register::<Transpose>();
@@ -69,9 +69,11 @@ pub(crate) fn register(registry: &mut crate::Registry) {
 
 /// The step that makes its output by one copy out of input 0.
 fn copy_step(plan: Plan, shapes: &[Shape], context: &Context) -> Result<Step> {
-    let cpu = context.cpu_for_bytes(2 * plan.bytes()).clone();
-    Step::new(shapes, move |call| {
+    let work = Work::of_plan(&plan);
+    let cpu = context.cpu_for_work(&work).clone();
+    let step = Step::new(shapes, move |call| {
         nd4r_kernels::copy::run(&cpu, &plan, call.inputs[0].bytes, call.outputs[0]);
         Ok(())
-    })
+    });
+    Ok(step?.with_work(work))
 }

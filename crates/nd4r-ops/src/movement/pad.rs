@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
 use crate::{
-    Binding, Context, Cpu, Fact, Inferred, Integers, Need, Op, PerOutput, Result, Step, ensure, invalid,
+    Binding, Context, Cpu, Fact, Inferred, Integers, Need, Op, PerOutput, Result, Step, cost::Work, ensure,
+    invalid,
 };
 
 /// Adds a border around the input. The output's axes nest as the input's do.
@@ -184,12 +185,13 @@ impl Window {
     ) -> Result<Binding> {
         let (order, size) = (input.layout.order(), input.dtype.size());
         let (from, to) = (input.layout.clone(), Layout::dense(&shapes[0], &order)?);
-        let window = Self { before, mode, size, cpu: context.cpu_for_bytes(2 * to.len() * size).clone() };
+        let work = Work::copy(2 * to.len() * size);
+        let window = Self { before, mode, size, cpu: context.cpu_for_work(&work).clone() };
         let step = Step::new(shapes, move |call| {
             let constant = if has_value { call.inputs[1].bytes } else { &[0; 16] };
             window.fill(0, (call.inputs[0].bytes, &from), constant, (call.outputs[0], &to))
         });
-        Ok(step?.in_order(0, &order)?.into())
+        Ok(step?.with_work(work).in_order(0, &order)?.into())
     }
 
     /// The layouts have one shape on the axes before `axis`.

@@ -6,8 +6,8 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, Chunks, Context, Fact, Inferred, Integers, Need, Op, PerOutput, Result, Step, arity, ensure,
-    invalid,
+    Binding, Chunks, Context, Fact, Inferred, Integers, Need, Op, PerOutput, Result, Step, arity, cost::Work,
+    ensure, invalid,
 };
 
 /// Keeps a triangle of each matrix in the last two axes, and zeroes the rest: NumPy's `triu` and `tril`, and
@@ -40,7 +40,8 @@ impl Op for Triangle {
         let (rows, columns) = (shape[shape.len() - 2], shape[shape.len() - 1]);
         let first_cut = self.offset.get(inputs, "the offset")?[0].saturating_add((!upper).into());
         let keep = Plan::packing(size, &inputs[0].layout.broadcast_to(shape)?);
-        let cpu = context.cpu_for_bytes(2 * keep.bytes()).clone();
+        let work = Work::of_plan(&keep);
+        let cpu = context.cpu_for_work(&work).clone();
         let rows_per_task = (16usize << 10).div_ceil(columns.max(1));
         let step = Step::new(shapes, move |call| {
             if call.overwriter_of(0).is_none() {
@@ -56,7 +57,7 @@ impl Op for Triangle {
             });
             Ok(())
         });
-        Ok(step?.may_overwrite(0, 0).into())
+        Ok(step?.with_work(work).may_overwrite(0, 0).into())
     }
 
     fn needs(&self, input: usize) -> Need {

@@ -18,7 +18,8 @@ pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<SearchSorted>().register::<Sort>().register::<TopK>().register::<Unique>();
 }
 
-/// The threads for sorting this many elements.
-fn cpu_for_sorting(context: &crate::Context, elements: usize) -> &crate::Cpu {
-    context.cpu_for(elements.saturating_mul(4))
+/// The work of sorting the elements of `x`.
+fn sorting(x: &crate::Fact<'_>) -> crate::cost::Work {
+    let elements = x.layout.len();
+    crate::cost::Work::compute(elements.saturating_mul(4), elements.saturating_mul(2 * x.dtype.size()))
 }

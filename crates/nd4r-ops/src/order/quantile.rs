@@ -6,7 +6,7 @@ use nd4r_memory::ALIGNMENT;
 use nd4r_types::{Complex64, DType, Kind, Scalar};
 use serde::{Deserialize, Serialize};
 
-use super::cpu_for_sorting;
+use super::sorting;
 use crate::{
     Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, ensure,
     reduction::{Axes, reduced_shape},
@@ -102,7 +102,7 @@ impl Op for Quantile {
         let (kept, reduced): (Dims<_>, Dims<_>) = (0..x.rank()).partition(|axis| axes >> axis & 1 == 0);
         let [rows, len] = [&kept, &reduced].map(|axes| axes.iter().map(|&axis| x.shape()[axis]).product());
         let (dtype, order) = (carrier(x.dtype, len), Order { descending: false, keep: len, indices: false });
-        let sorter = Sorter::new(cpu_for_sorting(context, x.layout.len()), dtype, [rows, len], order);
+        let sorter = Sorter::new(context.cpu_for_work(&sorting(&x)), dtype, [rows, len], order);
         let bytes = x.layout.len() * dtype.size();
         let scratch = bytes.next_multiple_of(ALIGNMENT).saturating_add(sorter.scratch());
         let step = Step::new(shapes, move |call| {
@@ -124,6 +124,6 @@ impl Op for Quantile {
             Ok(())
         });
         let staging = Staging::new(inputs, context).dense_in(0, kept.iter().chain(&reduced).copied());
-        staging.cast(0, dtype).bind(|_| Ok(step?.with_scratch(scratch)))
+        staging.cast(0, dtype).bind(|_| Ok(step?.with_scratch(scratch).with_work(sorting(&x))))
     }
 }

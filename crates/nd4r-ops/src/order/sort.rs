@@ -5,7 +5,7 @@ use nd4r_kernels::sort::{Order, Sorter, carrier};
 use nd4r_types::{DType, Scalar};
 use serde::{Deserialize, Serialize};
 
-use super::cpu_for_sorting;
+use super::sorting;
 use crate::{
     Binding, Context, Fact, Inferred, Need, Op, PerOutput, Result, Staging, Step, arity, elements_mut,
     ensure, invalid, reduction::order_with_innermost,
@@ -97,7 +97,7 @@ fn bind(
     let (x, len) = (inputs[0], inputs[0].shape()[axis]);
     let (nesting, dtype) = (order_with_innermost(x.layout, axis), carrier(x.dtype, len));
     let rows = x.layout.len() / len.max(1);
-    let sorter = Sorter::new(cpu_for_sorting(context, x.layout.len()), dtype, [rows, len], order);
+    let sorter = Sorter::new(context.cpu_for_work(&sorting(&x)), dtype, [rows, len], order);
     let staging = Staging::new(inputs, context).dense_in(0, nesting.iter().copied()).cast(0, dtype);
     if values { staging.narrow(0, dtype, x.dtype) } else { staging }.bind(|_| {
         let scratch = sorter.scratch();
@@ -112,6 +112,8 @@ fn bind(
             );
             Ok(())
         })?;
-        (0..shapes.len()).try_fold(step.with_scratch(scratch), |step, output| step.in_order(output, &nesting))
+        (0..shapes.len()).try_fold(step.with_scratch(scratch).with_work(sorting(&x)), |step, output| {
+            step.in_order(output, &nesting)
+        })
     })
 }

@@ -6,7 +6,7 @@ use nd4r_kernels::sort::{Distinct, carrier};
 use nd4r_types::{DType, converter};
 use serde::{Deserialize, Serialize};
 
-use super::cpu_for_sorting;
+use super::sorting;
 use crate::{Binding, Context, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity};
 
 /// The distinct elements, or the distinct slices along an axis. All NaNs count as one.
@@ -45,7 +45,7 @@ impl Op for Unique {
         };
         let (outer, inner): (usize, usize) =
             (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
-        let (dtype, cpu) = (carrier(x.dtype, shape[axis]), cpu_for_sorting(context, x.layout.len()));
+        let (dtype, cpu) = (carrier(x.dtype, shape[axis]), context.cpu_for_work(&sorting(&x)));
         let distinct =
             Distinct::new(cpu, dtype, [shape[axis], outer * inner], op.sorted, op.indices || op.inverse);
         let order = (axis..x.rank().min(axis + 1)).chain(0..axis).chain(axis + 1..x.rank());
@@ -75,6 +75,6 @@ impl Op for Unique {
         Staging::new(inputs, context)
             .dense_in(0, order)
             .cast(0, dtype)
-            .bind(|_| Ok(step.with_scratch(scratch)))
+            .bind(|_| Ok(step.with_scratch(scratch).with_work(sorting(&x))))
     }
 }

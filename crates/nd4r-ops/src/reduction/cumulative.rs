@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::ScanKind;
 use crate::{
-    Binding, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result, Staging, Step, arity, ensure,
+    Binding, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result, Staging, Step, arity, cost::Work,
+    ensure,
 };
 
 /// The running sum, product, maximum or minimum along an axis. The output's axes nest in the input's order.
@@ -61,7 +62,8 @@ impl Op for Cumulative {
             order.iter().rev().take_while(|&&other| other != axis).map(|&other| x.shape()[other]).product();
         let scan =
             Scan { kind, dtype: result.computed_as(), len: x.shape()[axis], inner, exclusive, reverse };
-        let (source, cpu) = (x.layout.permute(&order)?, context.cpu_for(x.layout.len() / 2).clone());
+        let work = Work::compute(x.layout.len() / 2, x.layout.len().saturating_mul(2 * result.size()));
+        let (source, cpu) = (x.layout.permute(&order)?, context.cpu_for_work(&work).clone());
         Staging::new(inputs, context).narrow(0, scan.dtype, result).bind(|_| {
             let step = Step::new(shapes, move |call| {
                 if call.overwriter_of(0).is_none() {
@@ -77,7 +79,7 @@ impl Op for Cumulative {
                 scan.run(&cpu, call.outputs[0]);
                 Ok(())
             })?;
-            let step = step.in_order(0, &order)?;
+            let step = step.with_work(work.flops(x.layout.len())).in_order(0, &order)?;
             Ok(if x.dtype == scan.dtype { step.may_overwrite(0, 0) } else { step })
         })
     }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Metric;
 use crate::{
-    Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, ensure, invalid,
+    Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, cost::Work, ensure,
+    invalid,
 };
 
 /// The distances between the vectors along the last axes of two inputs, whose other axes broadcast. So
@@ -52,12 +53,16 @@ impl Op for Distance {
                 rows.broadcast_to(&shapes[0])
             };
             let (left, right) = (starts(inputs[0])?, starts(inputs[1])?);
-            let cpu = context.cpu_for(left.len().saturating_mul(len / 4 + 4)).clone();
-            Step::new(shapes, move |call| {
+            let bytes =
+                (inputs[0].layout.len() + inputs[1].layout.len() + left.len()).saturating_mul(dtype.size());
+            let work = Work::compute(left.len().saturating_mul(len / 4 + 4), bytes);
+            let (cpu, flops) = (context.cpu_for_work(&work).clone(), left.len().saturating_mul(3 * len));
+            let step = Step::new(shapes, move |call| {
                 let sides = [(call.inputs[0].bytes, &left), (call.inputs[1].bytes, &right)];
                 distances(&cpu, metric, dtype, len, sides, call.outputs[0]);
                 Ok(())
-            })
+            });
+            Ok(step?.with_work(work.flops(flops)))
         })
     }
 

@@ -6,7 +6,10 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use super::reduce::reduced_shape;
-use crate::{Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, ensure};
+use super::row_work;
+use crate::{
+    Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, cost::Kernel, ensure,
+};
 
 /// `(x - mean) / sqrt(variance + epsilon) * scale + bias`, with the statistics taken over the last axes.
 ///
@@ -59,7 +62,8 @@ impl Op for LayerNorm {
         let (x, op) = (inputs[0], *self);
         let row = &x.shape()[resolve_axis(self.axis, x.rank())?..];
         let (len, dtype) = (row.iter().product::<usize>(), x.dtype.computed_as());
-        let cpu = context.cpu_for(x.layout.len() / 2).clone();
+        let work = row_work(Kernel::Normalize, x.layout.len(), len, dtype);
+        let cpu = context.cpu_for_work(&work).clone();
         let staging = Staging::new(inputs, context).narrow(0, dtype, x.dtype);
         (0..inputs.len()).fold(staging, |staging, at| staging.contiguous(at).cast(at, dtype)).bind(|inputs| {
             // The layout over all of `x`, for weights that are more or less than one row.
@@ -91,7 +95,7 @@ impl Op for LayerNorm {
                 );
                 Ok(())
             });
-            Ok(step?.with_scratch(scratch).may_overwrite(0, 0))
+            Ok(step?.with_scratch(scratch).with_work(work).may_overwrite(0, 0))
         })
     }
 

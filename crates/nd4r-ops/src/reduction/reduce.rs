@@ -1,14 +1,16 @@
 //! Reductions to a value or to its position.
 
 use nd4r_indexing::{Dims, Layout, Shape, copy::Plan, resolve_axes, resolve_axis};
-use nd4r_kernels::{Cpu, copy, reduce::Reducer};
+use nd4r_kernels::{copy, reduce::Reducer};
 use nd4r_memory::ALIGNMENT;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use super::ReduceKind;
 use crate::{
-    Binding, Call, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result, Step, arity, ensure,
+    Binding, Call, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result, Step, arity,
+    cost::{Kernel, Work},
+    ensure,
 };
 
 /// Combines the elements along some axes into one. The output's axes nest in the input's order.
@@ -108,8 +110,9 @@ impl Op for Reduce {
         };
         let result = self.result(dtype);
         let bind = |layout: &Layout, shapes: &[Shape]| {
-            let cpu = cpu_for(context, dtype, layout, passes);
-            step(Reducer::new(cpu, self.kind, (dtype, layout), axes, result), layout, axes, shapes)
+            let work = work(dtype, layout, &shapes[0], passes);
+            let reducer = Reducer::new(context.cpu_for_work(&work), self.kind, (dtype, layout), axes, result);
+            Ok(step(reducer, layout, axes, shapes)?.with_work(work))
         };
         if !layout.strides().contains(&0) {
             return bind(layout, shapes).map(Binding::Step);
@@ -165,8 +168,10 @@ impl Op for ArgReduce {
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let (Fact { dtype, layout, .. }, axes) = (inputs[0], self.mask(inputs[0].rank())?);
         let bind = |layout: &Layout, shapes: &[Shape]| {
-            let cpu = cpu_for(context, dtype, layout, 1);
-            step(Reducer::search(cpu, self.largest, self.last, (dtype, layout), axes), layout, axes, shapes)
+            let work = work(dtype, layout, &shapes[0], 2);
+            let cpu = context.cpu_for_work(&work);
+            let reducer = Reducer::search(cpu, self.largest, self.last, (dtype, layout), axes);
+            Ok(step(reducer, layout, axes, shapes)?.with_work(work))
         };
         if !layout.strides().contains(&0) {
             return bind(layout, shapes).map(Binding::Step);
@@ -204,9 +209,10 @@ pub(crate) fn reduced_shape(shape: &[usize], axes: u64, keep_dims: bool) -> Shap
 }
 
 #[inline]
-fn cpu_for<'a>(context: &'a Context, dtype: DType, layout: &Layout, passes: usize) -> &'a Cpu {
+fn work(dtype: DType, layout: &Layout, result: &[usize], passes: usize) -> Work {
     let size = if dtype.computed_as() == dtype { dtype.size() } else { 8 };
-    context.cpu_for_bytes(layout.len().saturating_mul(size * passes))
+    let counts = [layout.len().saturating_mul(size * passes), result.iter().product(), 0];
+    Work::new(Kernel::Reduce, layout.len().saturating_mul(dtype.size())).counts(counts).flops(layout.len())
 }
 
 /// Cuts to size 1 each broadcast axis whose bit is set.
@@ -226,7 +232,8 @@ fn spread(inner: Step, dtype: DType, shapes: &[Shape], context: &Context) -> Res
     }
     let (order, bytes) = (small.order(), small.len() * dtype.size());
     let plan = Plan::new(dtype.size(), &small.broadcast_to(&shapes[0])?, &Layout::dense(&shapes[0], &order)?);
-    let (cpu, room) = (context.cpu_for_bytes(plan.bytes()).clone(), bytes.next_multiple_of(ALIGNMENT));
+    let (copy, work) = (Work::copy(plan.bytes()), inner.work.clone());
+    let (cpu, room) = (context.cpu_for_work(&copy).clone(), bytes.next_multiple_of(ALIGNMENT));
     let scratch = room.saturating_add(inner.scratch());
     let step = Step::new(shapes, move |Call { inputs, outputs, scratch, late, .. }| {
         let (small, scratch) = scratch.split_at_mut(room);
@@ -234,7 +241,7 @@ fn spread(inner: Step, dtype: DType, shapes: &[Shape], context: &Context) -> Res
         copy::run(&cpu, &plan, &small[..bytes], outputs[0]);
         Ok(())
     })?;
-    Ok(step.with_scratch(scratch).in_order(0, &order)?.into())
+    Ok(Step { scratch, work, ..step }.with_work(copy).in_order(0, &order)?.into())
 }
 
 #[inline(always)]

@@ -6,7 +6,10 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use super::order_with_innermost;
-use crate::{Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity};
+use super::row_work;
+use crate::{
+    Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, cost::Kernel,
+};
 
 /// The exponentials of the elements over their sum along an axis, which is innermost in the output.
 ///
@@ -35,7 +38,8 @@ impl Op for Softmax {
         let axis = resolve_axis(self.axis, x.rank())?;
         let (order, len, dtype) =
             (order_with_innermost(x.layout, axis), x.shape()[axis], x.dtype.computed_as());
-        let cpu = context.cpu_for(x.layout.len()).clone();
+        let work = row_work(Kernel::Softmax, x.layout.len(), len, dtype);
+        let cpu = context.cpu_for_work(&work).clone();
         let staging = Staging::new(inputs, context).dense_in(0, order.iter().copied());
         staging.cast(0, dtype).narrow(0, dtype, x.dtype).bind(|_| {
             let step = Step::new(shapes, move |call| {
@@ -43,7 +47,7 @@ impl Op for Softmax {
                 softmax(&cpu, Rows { dtype, len, input, output: call.outputs[0] }, log);
                 Ok(())
             });
-            Ok(step?.in_order(0, &order)?.may_overwrite(0, 0))
+            Ok(step?.with_work(work).in_order(0, &order)?.may_overwrite(0, 0))
         })
     }
 

@@ -6,7 +6,7 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Context, Cpu, Fact, Need, Result, Staging, View, elements_mut, ensure};
+use crate::{Context, Cpu, Fact, Need, Result, Staging, View, cost::Work, elements_mut, ensure};
 
 /// How an op's last inputs, its *index arrays*, address elements of its first. An index may count from the
 /// end, and one out of range is an error. As in NumPy, [`Gather`](super::Gather) does not look for one if
@@ -122,12 +122,15 @@ pub(super) fn stage_arrays<'a>(inputs: &'a [Fact<'a>], leading: usize, context: 
 pub(super) struct Table {
     pub(super) picks: Picks,
     pub(super) cpu: Cpu,
+    /// That of filling the table, and of moving what it picks.
+    pub(super) work: Work,
 }
 
 impl Table {
     pub(super) fn new(picks: Picks, dtype: DType, context: &Context) -> Self {
         let (rows, bytes) = (picks.table_len(), picks.shape().iter().product::<usize>() * dtype.size());
-        Self { cpu: context.cpu_for(2 * rows + bytes / 16).clone(), picks }
+        let work = Work::runs(bytes, bytes / rows.max(1));
+        Self { cpu: context.cpu_for_work(&work).clone(), picks, work }
     }
 
     pub(super) fn bytes(&self) -> usize {

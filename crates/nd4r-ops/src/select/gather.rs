@@ -110,9 +110,10 @@ impl Op for Pick {
 fn read_step(picks: Picks, dtype: DType, shapes: &[Shape], context: &Context) -> Result<Step> {
     let table = Table::new(picks, dtype, context);
     let direct = !shapes[0].contains(&0) && prefers_no_table(&table.picks, dtype.size());
-    let scratch = if direct { 0 } else { table.bytes() };
+    let (scratch, work) = (if direct { 0 } else { table.bytes() }, table.work);
     let step = Step::new(shapes, move |call| {
-        let (Table { picks, cpu }, source, target) = (&table, call.inputs[0].bytes, &mut *call.outputs[0]);
+        let (Table { picks, cpu, .. }, source, target) =
+            (&table, call.inputs[0].bytes, &mut *call.outputs[0]);
         if direct {
             let arrays: SmallVec<[_; 4]> = call.inputs[1..].iter().map(View::data).collect();
             return Ok(gather_directly(cpu, dtype.size(), source, picks, &arrays, target)?);
@@ -120,5 +121,5 @@ fn read_step(picks: Picks, dtype: DType, shapes: &[Shape], context: &Context) ->
         gather(cpu, dtype.size(), source, picks, table.fill(&call.inputs[1..], call.scratch)?, target);
         Ok(())
     });
-    Ok(step?.with_scratch(scratch).even_if_empty(scratch > 0))
+    Ok(step?.with_scratch(scratch).with_work(work).even_if_empty(scratch > 0))
 }

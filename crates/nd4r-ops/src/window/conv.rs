@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use nd4r_indexing::{Shape, element_count};
-use nd4r_kernels::{
-    gemm::work_nanos,
-    window::{Convolution, Geometry, Packing, Weights},
-};
+use nd4r_kernels::window::{Convolution, Geometry, Packing, Weights};
 use nd4r_memory::budget;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
@@ -14,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Padding, Window,
     geometry::{channels_last, output_shape},
+    work,
 };
 use crate::{
     Binding, Context, Fact, Inferred, Op, PerOutput, Prepared, Result, Staging, View,
@@ -189,13 +187,7 @@ impl Conv {
         let (geometry, filters) = (self.geometry(inputs[0].shape(), weights)?, weights[0]);
         let (shape, order) = (output_shape(&geometry, filters, weights.len())?, channels_last(weights.len()));
         let (dtype, wide) = (inputs[0].dtype, inputs[0].dtype.computed_as());
-        let outputs = geometry.places() * filters;
-        let products = outputs.saturating_mul(weights[1].max(4) * geometry.taps());
-        let cpu = context.cpu_for(work_nanos(
-            wide,
-            products,
-            inputs[0].layout.len() + inputs[1].layout.len() + outputs,
-        ));
+        let work = work::convolution(wide, &geometry, [filters, self.groups], packing);
         let output = Output { shape: &shape, order: Some(&order), row_axis: (filters > 1).then_some(1) };
         self.epilogue.bind(inputs, shapes, context, output, |mut fused| {
             let mut staging = Staging::new(inputs, context).dense_in(0, order.iter().copied());
@@ -207,6 +199,8 @@ impl Conv {
                 staging = staging.contiguous(2).cast(2, wide);
                 fused.add_bias(2);
             }
+            let work = fused.work(work, wide, geometry.places() * filters);
+            let cpu = context.cpu_for_work(&work);
             staging.bind(|inputs| {
                 let plan = match packing {
                     None if geometry.channels == 1 && filters == 1 && !self.bias => {
@@ -221,7 +215,7 @@ impl Conv {
                 let step = fused.step(&shape, scratch, move |x, weights, out, epilogue, scratch| {
                     plan.run(x, weights, out, epilogue, scratch);
                 });
-                step?.in_order(0, &order)
+                step?.with_work(work).in_order(0, &order)
             })
         })
     }

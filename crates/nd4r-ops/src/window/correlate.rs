@@ -5,7 +5,10 @@ use nd4r_kernels::{gemm::work_nanos, window::Correlation};
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
-use crate::{Binding, Context, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, ensure, invalid};
+use crate::{
+    Binding, Context, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, cost::Work, ensure,
+    invalid,
+};
 
 /// Slides the second input, the taps, along the first and sums the products at each place. Both are vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +42,9 @@ impl Op for Correlate {
         let (dtype, wide) = (inputs[0].dtype, inputs[0].dtype.computed_as());
         let (len, taps, places) = (inputs[0].layout.len(), inputs[1].layout.len(), shapes[0][0]);
         let products = places.saturating_mul(taps).saturating_mul(4);
-        let cpu = context.cpu_for(work_nanos(wide, products, len.saturating_add(places)));
+        let elements = len.saturating_add(places);
+        let work = Work::compute(work_nanos(wide, products, elements), elements.saturating_mul(wide.size()));
+        let cpu = context.cpu_for_work(&work);
         let staging = Staging::new(inputs, context).contiguous(0).contiguous(1);
         staging.cast(0, wide).cast(1, wide).narrow(0, wide, dtype).bind(|_| {
             let plan = Correlation::new(cpu, wide, [len, taps], self.overhang);
@@ -50,7 +55,7 @@ impl Op for Correlate {
                 plan.run(x, taps, call.outputs[0], call.scratch);
                 Ok(())
             });
-            Ok(step?.with_scratch(scratch))
+            Ok(step?.with_scratch(scratch).with_work(work.flops(products.saturating_mul(2))))
         })
     }
 }

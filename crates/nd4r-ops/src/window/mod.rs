@@ -7,6 +7,7 @@ mod conv;
 mod correlate;
 mod geometry;
 mod pool;
+mod work;
 
 pub use conv::{Conv, PackedConv};
 pub use correlate::Correlate;

@@ -8,8 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     Window,
     geometry::{channels_last, output_shape},
+    work,
 };
-use crate::{Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity};
+use crate::{
+    Binding, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, cost::Kernel,
+};
 
 /// Pools each channel of `[batch, channels, spatial...]`, as ONNX's `MaxPool` and `AveragePool` do.
 ///
@@ -54,8 +57,8 @@ impl Op for Pool {
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let (kind, geometry, order) = (self.kind, self.geometry(inputs[0])?, channels_last(inputs[0].rank()));
         let (dtype, wide) = (inputs[0].dtype, inputs[0].dtype.computed_as());
-        let read = (geometry.places() * geometry.channels.max(16)).saturating_mul(geometry.taps());
-        let cpu = context.cpu_for(read / 8).clone();
+        let work = work::slide(Kernel::Pool, wide, &geometry);
+        let cpu = context.cpu_for_work(&work).clone();
         Staging::new(inputs, context)
             .dense_in(0, order.iter().copied())
             .cast(0, wide)
@@ -65,7 +68,7 @@ impl Op for Pool {
                     pool(&cpu, wide, &geometry, kind, call.inputs[0].bytes, call.outputs[0]);
                     Ok(())
                 });
-                step?.in_order(0, &order)
+                step?.with_work(work).in_order(0, &order)
             })
     }
 

@@ -1,0 +1,145 @@
+//! The price of work on one machine.
+
+use std::ops::{Index, IndexMut};
+
+use super::{Kernel, Work};
+
+/// What the time of a kernel is linear in. The first seven are those of [`Work`], and the others are the bytes
+/// that miss the core's own cache, the bytes that miss the last one, and the weights that miss the last one.
+pub const TERMS: [&str; 10] = [
+    "calls",
+    "operations",
+    "items",
+    "rows",
+    "nanos",
+    "bytes",
+    "weights",
+    "shared bytes",
+    "streamed bytes",
+    "streamed weights",
+];
+
+/// A number for each of [`TERMS`].
+pub type Terms = [f32; TERMS.len()];
+
+/// A plain table of rates. The default is built in, and `nd4r calibrate` measures a better one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Costs {
+    /// The rates of each of [`Kernel::ALL`].
+    pub kernels: [KernelCosts; Kernel::ALL.len()],
+    /// How much of the last cache a process gets to use.
+    pub cache_bytes: f32,
+    /// The threads that the threaded rates are for.
+    pub threads: usize,
+    /// Whether the rates are this machine's. More threads than it has cores then gain nothing.
+    pub calibrated: bool,
+}
+
+/// The rates of one class of kernels.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct KernelCosts {
+    /// Nanoseconds for each unit of a term, on one thread.
+    pub serial: Terms,
+    /// The same on all threads.
+    pub threaded: Terms,
+    /// The largest value of each term that was sampled.
+    pub sampled: Terms,
+}
+
+/// About the size of the second-level cache, which varies little between machines.
+const OWN_CACHE_BYTES: f32 = (512 << 10) as f32;
+
+/// Threads must promise this much, since they also draw data away from the caller's cache.
+const LEAST_GAIN: f32 = 1.1;
+
+/// Handing over a loop this long cannot cost it more than a few percent. So it is shared even if the machine was
+/// busy while it was calibrated.
+const ALWAYS_SHARED_NANOS: f32 = 200_000.0;
+
+/// A term this many times its largest sample is far outside the sampled range.
+const FAR: f32 = 8.0;
+
+impl Costs {
+    /// The time of `work` on the better of one thread and `threads`. `between` is the number of bytes that are
+    /// touched between two reads of its weights, or 0 for work that runs on its own.
+    pub fn nanos(&self, work: &Work, threads: usize, between: f32) -> f32 {
+        let (serial, threaded) = self.both(work, threads, between);
+        if self.shares(work, threads) { threaded.min(LEAST_GAIN * serial) } else { serial }
+    }
+
+    /// Whether `work` is better done on `threads` threads than on one.
+    #[inline]
+    pub fn shares(&self, work: &Work, threads: usize) -> bool {
+        if threads == 1 || work.serial {
+            return false;
+        }
+        let (serial, threaded) = self.both(work, threads, 0.0);
+        serial > (LEAST_GAIN * threaded).min(ALWAYS_SHARED_NANOS * work.calls)
+    }
+
+    /// The time of one way to do a job, for comparing it with another. It does not depend on the threads at hand,
+    /// since those may not change how a result is rounded.
+    pub fn price(&self, way: &[Work], between: f32) -> f32 {
+        way.iter().map(|work| self.nanos(work, self.threads, between)).sum()
+    }
+
+    /// Whether `work` is so much larger than any sample that its time is only a guess.
+    pub fn is_extrapolated(&self, work: &Work) -> bool {
+        let (sampled, terms) = (&self[work.kernel].sampled, self.terms(work, 0.0));
+        terms
+            .iter()
+            .zip(sampled)
+            .take(7)
+            .any(|(term, sampled)| *sampled > 0.0 && term / work.calls > FAR * sampled)
+    }
+
+    /// What the rates multiply. See [`nanos`](Self::nanos) for `between`.
+    #[inline]
+    pub fn terms(&self, work: &Work, between: f32) -> Terms {
+        let (&Work { calls, operations, items, rows, nanos, bytes, weights, .. }, own) =
+            (work, work.footprint());
+        // Repeated calls read the same weights, so only the first can miss on account of the rest of the run.
+        let missed = Self::misses(own, self.cache_bytes);
+        let first_missed = Self::misses(between, self.cache_bytes) / calls.max(1.0);
+        let shared = bytes * Self::misses(own, OWN_CACHE_BYTES);
+        let (streamed, streamed_weights) = (bytes * missed, weights * missed.max(first_missed));
+        [calls, operations, items, rows, nanos, bytes, weights, shared, streamed, streamed_weights]
+    }
+
+    /// The share of reads that miss a cache while a loop goes round `bytes`. Caches are not perfectly associative
+    /// and do not evict strictly by age, so the cliff is a slope.
+    #[inline]
+    pub fn misses(bytes: f32, cache_bytes: f32) -> f32 {
+        ((bytes - 0.5 * cache_bytes) / (1.5 * cache_bytes)).clamp(0.0, 1.0)
+    }
+
+    /// The times on one thread and on `threads`.
+    #[inline]
+    fn both(&self, work: &Work, threads: usize, between: f32) -> (f32, f32) {
+        let (terms, rates) = (self.terms(work, between), &self[work.kernel]);
+        let time = |rates: &Terms| rates.iter().zip(&terms).map(|(rate, term)| rate * term).sum();
+        let (serial, measured): (f32, f32) = (time(&rates.serial), time(&rates.threaded));
+        if threads == self.threads || self.threads == 1 || self.calibrated && threads > self.threads {
+            return (serial, measured);
+        }
+        // Amdahl's law, through the two counts that were measured.
+        let shared = |threads: usize| 1.0 - 1.0 / threads as f32;
+        let saved = (serial - measured) * shared(threads) / shared(self.threads);
+        (serial, (serial - saved).max(serial / threads as f32))
+    }
+}
+
+impl Index<Kernel> for Costs {
+    type Output = KernelCosts;
+
+    #[inline]
+    fn index(&self, kernel: Kernel) -> &KernelCosts {
+        &self.kernels[kernel as usize]
+    }
+}
+
+impl IndexMut<Kernel> for Costs {
+    fn index_mut(&mut self, kernel: Kernel) -> &mut KernelCosts {
+        &mut self.kernels[kernel as usize]
+    }
+}

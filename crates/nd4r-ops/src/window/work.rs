@@ -1,0 +1,67 @@
+//! What work convolution and pooling are.
+
+use nd4r_kernels::window::{Geometry, Packing};
+use nd4r_types::DType;
+
+use crate::cost::{Kernel, Work};
+
+/// A convolution with so many filters, whose weights are in the form given or else as the model has them.
+pub(super) fn convolution(
+    dtype: DType,
+    geometry: &Geometry,
+    [filters, groups]: [usize; 2],
+    packing: Option<Packing>,
+) -> Work {
+    let (places, taps, channels) = (geometry.places(), geometry.taps(), geometry.channels / groups);
+    let direct =
+        Work::product(dtype, [groups, places, channels.saturating_mul(taps), filters / groups], true);
+    let direct = Work { bytes: bytes(dtype, geometry, filters), ..direct };
+    let depthwise = Packing::Depthwise.serves(dtype, geometry, filters, groups);
+    let side = match packing {
+        Some(Packing::Winograd2) => 4,
+        Some(Packing::Winograd4) => 6,
+        None | Some(Packing::Depthwise) if depthwise => {
+            return Work {
+                weights: direct.weights,
+                flops: direct.flops,
+                ..slide(Kernel::Depthwise, dtype, geometry)
+            };
+        }
+        // The lanes of a lone filter run along the rows of the image.
+        None if geometry.channels == 1 && filters == 1 => {
+            return Work { bytes: direct.bytes, ..Work::product(dtype, [1, 1, taps, places], false) };
+        }
+        _ if taps == 1 || direct.kernel == Kernel::ThinLayer => return direct,
+        _ => {
+            let pieces = if groups == 1 { taps / geometry.axes[2].kernel } else { taps };
+            return Work { kernel: Kernel::Convolution, rows: direct.items * pieces as f32, ..direct };
+        }
+    };
+    let tiles =
+        geometry.axes.iter().fold(geometry.batch, |tiles, axis| tiles * axis.output.div_ceil(side - 2));
+    let points = Work::product(dtype, [side * side, tiles, channels, filters], true);
+    let items = (side * side) as f32 * tiles as f32 * (channels + filters) as f32;
+    Work { kernel: Kernel::Winograd, items, bytes: direct.bytes, flops: direct.flops, ..points }
+}
+
+/// A window that keeps the channels apart.
+pub(super) fn slide(kernel: Kernel, dtype: DType, geometry: &Geometry) -> Work {
+    let (rows, taps) = (geometry.places() as f32, geometry.taps());
+    let items = rows * (geometry.channels as f32 * dtype.size() as f32 / 32.0).ceil() * 8.0;
+    let flops = geometry.places().saturating_mul(geometry.channels).saturating_mul(taps);
+    let work = Work::new(kernel, 0).flops(flops);
+    Work {
+        operations: items * taps as f32,
+        items,
+        rows,
+        bytes: bytes(dtype, geometry, geometry.channels),
+        ..work
+    }
+}
+
+/// The bytes of the input, and of an output with so many channels.
+fn bytes(dtype: DType, geometry: &Geometry, channels: usize) -> f32 {
+    let pixels: f32 = geometry.axes.iter().map(|axis| axis.input as f32).product();
+    let input = geometry.batch as f32 * pixels * geometry.channels as f32;
+    (input + geometry.places() as f32 * channels as f32) * dtype.size() as f32
+}
