@@ -4,9 +4,9 @@
 
 use std::cell::Cell;
 
-use nd4r_array::{Array, DType, Scalar};
+use nd4r_array::{Array, DType, Scalar, prelude::*};
 use nd4r_graph::{Builder, Result, Type, Value};
-use nd4r_ops::Op;
+use nd4r_ops::{Op, generate::Range, reduction::Guard};
 
 use crate::{
     error::malformed,
@@ -69,6 +69,34 @@ impl<'a> Node<'a> {
 
     pub(crate) fn scalar(&self, value: impl Into<Scalar>, dtype: DType) -> Result<Value> {
         Ok(self.builder().constant(Array::scalar(value, dtype)?))
+    }
+
+    /// The integers from 0 up to `count`.
+    pub(crate) fn count_to(&self, count: &Value, dtype: DType) -> Result<Value> {
+        self.builder()
+            .apply(Range { dtype }, &[&self.scalar(0, DType::I64)?, count, &self.scalar(1, DType::I64)?])
+    }
+
+    /// Passes `value` on, but makes a run fail with `message` if any of `faults` is true.
+    pub(crate) fn guard(&self, value: &Value, faults: &Value, message: &str) -> Result<Value> {
+        self.builder().apply(Guard { message: message.to_owned() }, &[value, faults])
+    }
+
+    /// An input in the type that it is computed in, which is `float32` for the 16-bit floats.
+    pub(crate) fn wide(&self, position: usize) -> Result<Value> {
+        let input = self.input(position)?;
+        Ok(input.cast(input.dtype().computed_as())?)
+    }
+
+    /// An input with one element, at rank 0.
+    pub(crate) fn number(&self, position: usize, dtype: DType) -> Result<Value> {
+        Ok(self.input(position)?.reshape([0; 0])?.cast(dtype)?)
+    }
+
+    /// Refuses a node that lacks one of these attributes.
+    pub(crate) fn require(&self, names: &[&str]) -> Result<()> {
+        let has = |name: &str| self.proto.attribute.iter().find(|attribute| attribute.name == name);
+        names.iter().try_for_each(|name| required(has(name), name).map(drop))
     }
 
     pub(crate) fn int(&self, name: &str) -> Result<Option<i64>> {

@@ -95,14 +95,9 @@ fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
             None => gaps.push(format!("operators of {domain} with no version of their opset")),
         }
     }
-    let is_set = |name| node.attribute.iter().any(|attribute| attribute.name == name && attribute.i != 0);
     let named = |names: &[String], position: usize| names.get(position).is_some_and(|name| !name.is_empty());
     let part = match &*node.op_type {
         "MaxPool" if named(&node.output, 1) => Some("the indices of MaxPool"),
-        "BatchNormalization" if is_set("training_mode") || named(&node.output, 1) => {
-            Some("BatchNormalization in training")
-        }
-        "Scan" if version < Some(9) && named(&node.input, 0) => Some("the sequence_lens of Scan"),
         _ => None,
     };
     gaps.extend(part.map(str::to_owned));

@@ -10,6 +10,7 @@ mod hoist;
 mod layer_norm;
 mod merge;
 mod prepare;
+mod softmax;
 
 use crate::{Graph, Node, ValueId};
 use nd4r_ops::Context;
@@ -23,6 +24,7 @@ impl Graph {
         hoist::invariants(self);
         hoist::scanned_products(self);
         layer_norm::recognise(self);
+        softmax::recognise(self);
         epilogue::fold_scales(self);
         dead::remove(self);
         epilogue::fuse_addends(self);

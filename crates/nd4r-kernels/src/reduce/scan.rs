@@ -1,7 +1,7 @@
 //! Running sums, products and extrema.
 
 use bytemuck::cast_slice_mut;
-use nd4r_types::{Complex32, Complex64, DType};
+use nd4r_types::{Complex32, Complex64, DType, Scalar};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -22,6 +22,8 @@ pub enum ScanKind {
     Max,
     /// The smallest element so far. NaN stays once it is met.
     Min,
+    /// The logarithm of the sum of exponentials so far, which only floats have.
+    LogSumExp,
 }
 
 /// A scan along the middle axis of a dense `[outer, len, inner]` block.
@@ -79,6 +81,7 @@ impl Scan {
                 ScanKind::Sum => accumulate::<T, Add>(block, self.inner, T::ZERO),
                 ScanKind::Product => accumulate::<T, Multiply>(block, self.inner, T::ZERO),
                 ScanKind::Max | ScanKind::Min => accumulate::<T, Max>(block, self.inner, mask),
+                ScanKind::LogSumExp => running_log_sum(block, self.inner),
             };
             if self.exclusive {
                 block.copy_within(..block.len() - self.inner, self.inner);
@@ -131,4 +134,22 @@ fn running_sum<T: Number>(row: &mut [T]) -> T {
         *x = total;
     }
     T::ZERO
+}
+
+/// The totals are kept in `f64`, so that small terms still count late in a long line.
+fn running_log_sum<T: Number>(block: &mut [T], inner: usize) -> T {
+    const LINES: usize = 64;
+    for first in (0..inner).step_by(LINES) {
+        let mut totals = [f64::NEG_INFINITY; LINES];
+        for row in block.chunks_exact_mut(inner) {
+            for (x, total) in row[first..].iter_mut().zip(&mut totals) {
+                let term = x.to_scalar().real();
+                // Equal infinities have no difference.
+                let gap = if term == *total { 0.0 } else { -(term - *total).abs() };
+                *total = term.max(*total) + libm::log1p(libm::exp(gap));
+                *x = T::from_scalar(Scalar::Float(*total));
+            }
+        }
+    }
+    T::from_scalar(Scalar::Float(f64::NEG_INFINITY))
 }

@@ -2,6 +2,10 @@
 
 use nd4r_array::{DType, Shape, prelude::*};
 use nd4r_graph::{Cycle, Limits, Result, Value};
+use nd4r_ops::{
+    Integers,
+    movement::{CommonLength, Pad, PadMode, Slice, Widths},
+};
 
 use super::Rows;
 use crate::{
@@ -43,9 +47,6 @@ fn repeat(node: &Node<'_>) -> Result<Vec<Value>> {
 
 fn scan(node: &Node<'_>) -> Result<Vec<Value>> {
     let batched = node.opset() < 9;
-    if batched && node.optional(0).is_some() {
-        return Err(malformed!("sequence_lens is not supported"));
-    }
     let (inputs, count) = (
         owned(node.inputs_from(batched.into())?),
         required(node.int("num_scan_inputs")?, "num_scan_inputs")?,
@@ -56,9 +57,40 @@ fn scan(node: &Node<'_>) -> Result<Vec<Value>> {
     if !batched {
         return scan_once(node, &inputs, states, "scan_input_directions");
     }
-    node.builder().general_scan(node.proto.name_or_output(), &[], &inputs, |_, rows| {
-        Ok(Cycle { stacked: scan_once(node, &rows, states, "directions")?, ..Cycle::default() })
+    let lengths = node.optional(0);
+    let batches: Vec<_> = inputs.iter().chain(lengths).cloned().collect();
+    node.builder().general_scan(node.proto.name_or_output(), &[], &batches, |_, mut rows| {
+        let stacked = match lengths.and_then(|_| rows.pop()) {
+            Some(len) => scan_part(node, rows, states, &len)?,
+            None => scan_once(node, &rows, states, "directions")?,
+        };
+        Ok(Cycle { stacked, ..Cycle::default() })
     })
+}
+
+/// Scans only the first `len` rows, and pads the stacked outputs with zeros to the length of them all.
+fn scan_part(node: &Node<'_>, mut inputs: Vec<Value>, states: usize, len: &Value) -> Result<Vec<Value>> {
+    let (builder, sequences) = (node.builder(), &mut inputs[states..]);
+    let unread = builder.apply(CommonLength, &sequences.iter().collect::<Vec<_>>())?.try_sub(len)?;
+    let outside = len.minimum(&unread)?.less(0)?;
+    let unread =
+        node.guard(&unread, &outside, "sequence_lens must lie between 0 and the length of the sequences")?;
+    for sequence in sequences {
+        let op = Slice { starts: [0].into(), ends: Integers::Input(1), axes: None, steps: None };
+        *sequence = builder.apply(op, &[sequence, len])?;
+    }
+    let mut outputs = scan_once(node, &inputs, states, "directions")?;
+    let widths = stack([&unread.zeros_like()?, &unread], 0)?;
+    for stacked in &mut outputs[states..] {
+        let op = Pad {
+            widths: Widths::Halves(Integers::Input(1)),
+            axes: Some([0].into()),
+            mode: PadMode::Constant,
+            has_value: false,
+        };
+        *stacked = builder.apply(op, &[stacked, &widths])?;
+    }
+    Ok(outputs)
 }
 
 /// The first `states` inputs are carried, and the others are scanned.

@@ -5,10 +5,7 @@ use nd4r_graph::{Result, Value};
 use nd4r_ops::elementwise::{Func, Map};
 
 use super::{Rows, one};
-use crate::{
-    error::malformed,
-    node::{Node, required},
-};
+use crate::node::{Node, required};
 
 /// Puts rows for the operators that are one [`Func`] ahead of the others.
 macro_rules! rows {
@@ -21,15 +18,14 @@ macro_rules! rows {
 
 pub(super) const ROWS: Rows = rows![
     Abs, Acos, Acosh, Add, And, Asin, Asinh, Atan, Atanh, BitwiseAnd = And, BitwiseNot = Not, BitwiseOr = Or,
-    BitwiseXor = Xor, Ceil, Cos, Cosh, Div, Equal, Erf, Exp, Floor, Greater, GreaterOrEqual = GreaterEqual,
-    IsNaN = IsNan, Less, LessOrEqual = LessEqual, Log, Mul, Neg, Not, Or, Reciprocal, Relu, Round = Rint,
+    BitwiseXor = Xor, Ceil, Cos, Cosh, Div, Equal, Erf, Exp, Expm1, Floor, Greater, GreaterOrEqual = GreaterEqual,
+    IsNaN = IsNan, Less, LessOrEqual = LessEqual, Log, Log1p, Mul, Neg, Not, Or, Reciprocal, Relu, Round = Rint,
     Sigmoid, Sign, Sin, Sinh, Sqrt, Sub, Tan, Tanh, Where = Select, Xor;
-    ("BitShift", |node| node.forward(Map::func(node.choice("direction", &[("LEFT", Func::Shl), ("RIGHT", Func::Shr)])?))),
+    ("BitShift", shift),
     ("Cast", |node| cast(node, required(node.dtype("to")?, "to")?)),
     ("CastLike", |node| cast(node, node.input(1)?.dtype())),
     ("Celu", celu),
     ("Clip", clip),
-    ("Dropout", dropout),
     ("Elu", |node| one(node.input(0)?.elu(node.float("alpha", 1.0)?.into()))),
     ("Gelu", |node| node.forward(Map::func(node.choice("approximate", &[("none", Func::Gelu), ("tanh", Func::GeluTanh)])?))),
     ("HardSigmoid", |node| one(node.input(0)?.hard_sigmoid(node.float("alpha", 0.2)?.into(), node.float("beta", 0.5)?.into()))),
@@ -45,9 +41,11 @@ pub(super) const ROWS: Rows = rows![
     ("PRelu", |node| one(node.input(0)?.less(0)?.if_else(node.input(0)?.try_mul(node.input(1)?)?, node.input(0)?))),
     ("Pow", pow),
     ("Selu", |node| one(node.input(0)?.elu(node.float("alpha", 1.673_263_2)?.into())?.try_mul(node.float("gamma", 1.050_701)?))),
+    ("Shrink", shrink),
     ("Softplus", |node| one(node.input(0)?.softplus())),
     ("Softsign", |node| one(node.input(0)?.try_div(node.input(0)?.abs()?.try_add(1)?))),
     ("Sum", |node| fold(node, Func::Add)),
+    ("Swish", swish),
     ("ThresholdedRelu", |node| one(node.input(0)?.greater(node.float("alpha", 1.0)?)?.if_else(node.input(0)?, 0))),
 ];
 
@@ -74,18 +72,6 @@ fn clip(node: &Node<'_>) -> Result<Vec<Value>> {
         }
     }
     Ok(vec![x])
-}
-
-fn dropout(node: &Node<'_>) -> Result<Vec<Value>> {
-    node.ignore("ratio");
-    node.ignore("seed");
-    let is_zero =
-        |value: &Value| value.constant().is_some_and(|array| array.scalars().all(|it| !it.is_true()));
-    let (x, ratio, training) = (node.input(0)?, node.optional(1), node.optional(2));
-    if !training.is_none_or(is_zero) && !ratio.is_some_and(is_zero) {
-        return Err(malformed!("training mode is not supported"));
-    }
-    Ok(vec![x.clone(), node.scalar(true, DType::Bool)?.broadcast_with(x)?])
 }
 
 fn is_inf(node: &Node<'_>) -> Result<Vec<Value>> {
@@ -123,4 +109,25 @@ fn pow(node: &Node<'_>) -> Result<Vec<Value>> {
         .builder()
         .apply(Map::func(Func::Pow), &[&base.cast(dtype)?, &exponent.cast(dtype)?])?
         .cast(base.dtype()))
+}
+
+fn shift(node: &Node<'_>) -> Result<Vec<Value>> {
+    node.require(&["direction"])?;
+    node.forward(Map::func(node.choice("direction", &[("LEFT", Func::Shl), ("RIGHT", Func::Shr)])?))
+}
+
+fn shrink(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (x, bound, bias) = (node.wide(0)?, node.float("lambd", 0.5)?, node.float("bias", 0.0)?);
+    let above = x.greater(bound)?.if_else(x.try_sub(bias)?, 0)?;
+    one(x.less(-bound)?.if_else(x.try_add(bias)?, above)?.cast(node.input(0)?.dtype()))
+}
+
+fn swish(node: &Node<'_>) -> Result<Vec<Value>> {
+    match node.float("alpha", 1.0)? {
+        1.0 => node.forward(Map::func(Func::Silu)),
+        alpha => {
+            let x = node.wide(0)?;
+            one(x.try_mul(x.try_mul(alpha)?.sigmoid()?)?.cast(node.input(0)?.dtype()))
+        }
+    }
 }

@@ -1,13 +1,18 @@
-//! Matrix products.
+//! Matrix products and determinants.
 
 use nd4r_array::prelude::*;
 use nd4r_graph::{Result, Value};
-use nd4r_ops::contraction::MatMul;
+use nd4r_ops::{contraction::MatMul, numeric::Det};
 
-use super::{Rows, one};
+use super::{Rows, einsum, one};
 use crate::node::Node;
 
-pub(super) const ROWS: Rows = &[("Gemm", gemm), ("MatMul", |node| node.forward(MatMul::default()))];
+pub(super) const ROWS: Rows = &[
+    ("Det", |node| node.forward(Det)),
+    ("Einsum", einsum::import),
+    ("Gemm", gemm),
+    ("MatMul", |node| node.forward(MatMul::default())),
+];
 
 fn gemm(node: &Node<'_>) -> Result<Vec<Value>> {
     let (a, dtype) = (node.input(0)?, node.input(0)?.dtype());

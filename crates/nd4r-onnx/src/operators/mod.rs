@@ -1,11 +1,19 @@
 //! The table of operators. Each family lists its rows: a name, and how to build a node of that name.
 
 mod control;
+mod einsum;
 mod elementwise;
+#[cfg(feature = "fft")]
+mod fourier;
 mod layers;
 mod movement;
+mod normalization;
+mod random;
 mod reduction;
+mod selection;
 mod sequence;
+mod signal;
+mod training;
 mod vision;
 mod window;
 
@@ -39,10 +47,18 @@ const DOMAINS: [(&str, RangeInclusive<i64>); 5] = [
 const FAMILIES: &[(&str, Rows)] = &[
     (STANDARD, control::ROWS),
     (STANDARD, elementwise::ROWS),
+    #[cfg(feature = "fft")]
+    (STANDARD, fourier::ROWS),
     (STANDARD, layers::ROWS),
     (STANDARD, movement::ROWS),
+    (STANDARD, normalization::ROWS),
+    (STANDARD, random::ROWS),
     (STANDARD, reduction::ROWS),
+    (STANDARD, selection::ROWS),
     (STANDARD, sequence::ROWS),
+    (STANDARD, signal::ROWS),
+    (STANDARD, training::LOSSES),
+    ("ai.onnx.preview.training", training::OPTIMISERS),
     (STANDARD, vision::ROWS),
     (STANDARD, window::ROWS),
 ];

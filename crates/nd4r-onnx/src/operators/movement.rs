@@ -1,4 +1,4 @@
-//! Operators that make tensors, or rearrange and pick their elements.
+//! Operators that make tensors, or rearrange their elements.
 
 use nd4r_array::{Array, DType, prelude::*};
 use nd4r_graph::{Result, Value};
@@ -9,7 +9,6 @@ use nd4r_ops::{
         Concat, Expand, Flatten, Pad, PadMode, Parts, Reshape, ShapeOf, Size, Slice, Split, Squeeze, Tile,
         Transpose, Triangle, Unsqueeze, Widths,
     },
-    select::{Address, Combine, Compress, Gather, NonZero, Pick, Scatter},
 };
 
 use super::{Rows, one};
@@ -21,23 +20,16 @@ use crate::{
 
 pub(super) const ROWS: Rows = &[
     ("Concat", |node| node.forward(Concat { axis: to_axis(required(node.int("axis")?, "axis")?) })),
-    ("Compress", compress),
     ("Constant", constant),
     ("ConstantOfShape", constant_of_shape),
     ("Expand", |node| node.forward(Expand { shape: Integers::Input(1) })),
+    ("EyeLike", eye_like),
     ("Flatten", |node| node.forward(Flatten { axis: node.axis("axis", 1)? })),
-    ("Gather", |node| node.forward(Gather { axis: node.axis("axis", 0)? })),
-    ("GatherElements", |node| node.forward(Pick(elements(node)?))),
-    ("GatherND", |node| node.forward(Pick(Address::Points { batch: node.size("batch_dims", 0)? }))),
-    ("NonZero", |node| node.forward(NonZero)),
     ("Pad", pad),
     ("Range", range),
     ("Reshape", |node| {
         node.forward(Reshape { shape: Integers::Input(1), zero_copies: !node.flag("allowzero", false)? })
     }),
-    ("Scatter", |node| scatter(node, elements(node)?)),
-    ("ScatterElements", |node| scatter(node, elements(node)?)),
-    ("ScatterND", |node| scatter(node, Address::Points { batch: 0 })),
     ("Shape", |node| node.forward(ShapeOf { start: node.int("start")?.unwrap_or(0), end: node.int("end")? })),
     ("Size", |node| node.forward(Size)),
     ("Slice", slice),
@@ -60,11 +52,13 @@ impl<'a> Parameters<'a> {
         Ok(Self { node, inputs: vec![node.input(0)?] })
     }
 
-    /// The attribute `name`, or else the input at `position`. A constant input becomes an attribute.
+    /// The attribute `name`, or else the input at `position`.
     pub(super) fn get(&mut self, name: &str, position: usize) -> Result<Option<Integers>> {
-        if let Some(list) = self.node.ints(name)? {
-            return Ok(Some(Integers::Fixed(list.into())));
-        }
+        self.node.ints(name)?.map_or_else(|| self.input(position), |list| Ok(Some(list.into())))
+    }
+
+    /// A constant input becomes an attribute.
+    pub(super) fn input(&mut self, position: usize) -> Result<Option<Integers>> {
         let Some(input) = self.node.optional(position) else { return Ok(None) };
         if let Some(array) = input.constant().filter(|it| it.rank() <= 1 && it.dtype().is_integer()) {
             return Ok(Some(Integers::Fixed(array.to_vec()?.into())));
@@ -96,6 +90,13 @@ fn constant(node: &Node<'_>) -> Result<Vec<Value>> {
 fn constant_of_shape(node: &Node<'_>) -> Result<Vec<Value>> {
     let value = node.tensor("value")?.map_or_else(|| Array::scalar(0, DType::F32), Ok)?;
     node.apply(Fill, &[&node.builder().constant(value), node.input(0)?])
+}
+
+fn eye_like(node: &Node<'_>) -> Result<Vec<Value>> {
+    // The order changes nothing, and refuses all but a matrix.
+    let (matrix, offset) = (node.input(0)?.permute([0, 1])?, node.int("k")?.unwrap_or(0));
+    let ones = node.scalar(1, node.dtype("dtype")?.unwrap_or(matrix.dtype()))?.broadcast_with(matrix)?;
+    one(ones.triu(offset)?.tril(offset))
 }
 
 fn range(node: &Node<'_>) -> Result<Vec<Value>> {
@@ -157,31 +158,6 @@ fn transpose(node: &Node<'_>) -> Result<Vec<Value>> {
     node.forward(node.ints("perm")?.map_or(Transpose::Reversed, order))
 }
 
-fn compress(node: &Node<'_>) -> Result<Vec<Value>> {
-    match node.int("axis")? {
-        Some(axis) => node.forward(Compress { axis: to_axis(axis) }),
-        None => node.apply(Compress { axis: 0 }, &[&node.input(0)?.ravel()?, node.input(1)?]),
-    }
-}
-
-fn elements(node: &Node<'_>) -> Result<Address> {
-    Ok(Address::Elements { axis: node.axis("axis", 0)?, broadcast: false })
-}
-
-fn scatter(node: &Node<'_>, at: Address) -> Result<Vec<Value>> {
-    let choices = [
-        ("none", Combine::Replace),
-        ("add", Combine::Add),
-        ("mul", Combine::Mul),
-        ("min", Combine::Min),
-        ("max", Combine::Max),
-    ];
-    node.apply(
-        Scatter { at, combine: node.choice("reduction", &choices)? },
-        &[node.input(0)?, node.input(2)?, node.input(1)?],
-    )
-}
-
 fn pad(node: &Node<'_>) -> Result<Vec<Value>> {
     let modes = [
         ("constant", PadMode::Constant),
@@ -189,7 +165,8 @@ fn pad(node: &Node<'_>) -> Result<Vec<Value>> {
         ("reflect", PadMode::Reflect),
         ("wrap", PadMode::Wrap),
     ];
-    let attribute = node.scalar(node.float("value", 0.0)?, node.input(0)?.dtype())?;
+    let default = if node.opset() < 11 { node.float("value", 0.0)? } else { 0.0 };
+    let attribute = node.scalar(default, node.input(0)?.dtype())?;
     let mut given = Parameters::new(node)?;
     given.inputs.push(node.optional(2).unwrap_or(&attribute));
     let (widths, axes) = (Widths::Halves(given.require("pads", 1)?), given.get("axes", 3)?);

@@ -34,6 +34,7 @@ macro_rules! view_op {
 
 mod axes;
 mod concat;
+mod frames;
 mod length;
 mod pad;
 mod repeat;
@@ -44,6 +45,7 @@ mod triangle;
 
 pub use axes::{BroadcastTo, Expand, Squeeze, Transpose, Unsqueeze};
 pub use concat::Concat;
+pub use frames::Frames;
 pub use length::CommonLength;
 use nd4r_indexing::{Shape, copy::Plan};
 pub use pad::{Pad, PadMode, Roll, Widths};
@@ -61,7 +63,7 @@ pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<Concat>().register::<Pad>().register::<Roll>();
     registry.register::<Repeat>().register::<Tile>();
     registry.register::<Diag>().register::<Triangle>();
-    registry.register::<CommonLength>();
+    registry.register::<CommonLength>().register::<Frames>();
     registry.register::<Contiguous>().register::<Flatten>().register::<Reshape>();
     registry.register::<ShapeOf>().register::<Size>();
     registry.register::<Diagonal>().register::<Flip>().register::<Slice>().register::<Split>();

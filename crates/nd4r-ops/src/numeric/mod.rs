@@ -1,5 +1,6 @@
-//! Sparse products, interpolation, and behind features of their names, `linalg` and `fft`.
+//! Sparse products, determinants, interpolation, and behind features of their names, `linalg` and `fft`.
 
+mod det;
 #[cfg(feature = "fft")]
 mod fft;
 mod interp;
@@ -7,17 +8,18 @@ mod interp;
 mod linalg;
 mod sparse;
 
+pub use det::Det;
 #[cfg(feature = "fft")]
-pub use fft::{Fft, FftNorm, Transform};
+pub use fft::{Dft, Fft, FftNorm, Transform};
 pub use interp::Interp;
 #[cfg(feature = "linalg")]
 pub use linalg::{Basis, Linalg};
 pub use sparse::SparseMatMul;
 
 pub(crate) fn register(registry: &mut crate::Registry) {
-    registry.register::<Interp>().register::<SparseMatMul>();
+    registry.register::<Det>().register::<Interp>().register::<SparseMatMul>();
     #[cfg(feature = "fft")]
-    registry.register::<Fft>();
+    registry.register::<Dft>().register::<Fft>();
     #[cfg(feature = "linalg")]
     registry.register::<Linalg>();
 }

@@ -4,16 +4,19 @@
 //! first.
 
 mod bins;
+mod ngrams;
 mod quantile;
 mod sort;
 mod unique;
 
 pub use bins::{BinCount, BinEdges, Histogram, SearchSorted};
+pub use ngrams::CountNgrams;
 pub use quantile::{Interpolation, Quantile};
 pub use sort::{Sort, TopK};
 pub use unique::Unique;
 
 pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<CountNgrams>();
     registry.register::<BinCount>().register::<BinEdges>().register::<Histogram>().register::<Quantile>();
     registry.register::<SearchSorted>().register::<Sort>().register::<TopK>().register::<Unique>();
 }

@@ -11,7 +11,7 @@ use crate::{
     ensure,
 };
 
-/// The running sum, product, maximum or minimum along an axis. The output's axes nest in the input's order.
+/// The running sum, product, maximum, minimum or log-sum-exp along an axis. The output's axes nest in the input's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cumulative {
     /// What is accumulated.
@@ -45,6 +45,9 @@ impl Op for Cumulative {
         match (self.kind, self.dtype.unwrap_or(inputs[0])) {
             (ScanKind::Sum | ScanKind::Product, DType::Bool) => {
                 Err(Error::unsupported_type(self.label(), DType::Bool))
+            }
+            (ScanKind::LogSumExp, result) if !result.is_float() => {
+                Err(Error::unsupported_type(self.label(), result))
             }
             (_, result) => Ok([result].into()),
         }

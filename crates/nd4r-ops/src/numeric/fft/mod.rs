@@ -1,7 +1,9 @@
 //! Discrete Fourier transforms along one axis.
 
+mod dft;
 mod plan;
 
+pub use dft::Dft;
 use nd4r_indexing::{Dims, Shape, element_count, resolve_axis};
 use nd4r_types::DType;
 use plan::{Plan, Real};
