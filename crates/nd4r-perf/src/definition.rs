@@ -51,7 +51,8 @@ pub struct PerfTestDef {
 pub enum Measure {
     /// The nanoseconds that a call takes.
     Time,
-    /// The most bytes that a first call holds at once, beyond what was held before it.
+    /// The most bytes that a first call holds at once, beyond what was held before it. The program's global
+    /// allocator must be a [`CountingAllocator`](crate::CountingAllocator).
     Memory,
 }
 

@@ -51,6 +51,9 @@ pub enum Error {
     /// The system refused to read or write.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    /// Memory cannot be measured.
+    #[error(transparent)]
+    Memory(#[from] nd4r_memory::Error),
     /// An error that concerns a named definition or benchmark.
     #[error("{name}: {error}")]
     Named {

@@ -35,6 +35,7 @@ pub use definition::{Format, Kind, Measure, PerfTestDef, Spacing, Variable};
 pub use error::{Error, Result};
 pub use machine::Machine;
 pub use model::{Cliffs, Model};
+pub use nd4r_memory::CountingAllocator;
 pub use profile::Profile;
 pub use sampler::{Sampler, Summary};
 pub use sweep::{Point, Sample, Sweep};

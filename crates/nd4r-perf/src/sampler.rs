@@ -7,6 +7,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use crate::{CountingAllocator, Result};
+
 /// How long to warm up and to measure.
 ///
 /// ```
@@ -93,6 +95,12 @@ pub(crate) fn batch(repeat: &mut dyn FnMut(u32), calls: u32) -> f64 {
     start.elapsed().as_nanos().max(1) as f64 / f64::from(calls)
 }
 
+/// The most bytes that one call holds at once. Blocks that were kept for reuse would hide some.
+pub(crate) fn peak_bytes(repeat: &mut dyn FnMut(u32)) -> Result<usize> {
+    nd4r_memory::trim();
+    Ok(CountingAllocator::measure(|| repeat(1))?.1.peak)
+}
+
 impl Summary {
     /// Summarises `samples`. Without any, the figures are NaN.
     pub fn of(samples: &[f64]) -> Self {
@@ -113,12 +121,4 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
         0 => f64::NAN,
         len => values[(len - 1) / 2].midpoint(values[len / 2]),
     }
-}
-
-/// The bytes of buffers that one call adds to those in use.
-pub(crate) fn peak_bytes(repeat: &mut dyn FnMut(u32)) -> crate::Result<usize> {
-    nd4r_memory::trim();
-    let before = nd4r_memory::budget::used();
-    repeat(1);
-    Ok(nd4r_memory::budget::used().saturating_sub(before))
 }
