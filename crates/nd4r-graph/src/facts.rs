@@ -6,7 +6,7 @@ use nd4r_array::{Array, ArrayView, DType, Layout, Shape, evaluate};
 use nd4r_ops::{Context, Fact, Inferred, Need, Op};
 use smallvec::smallvec;
 
-use crate::{Graph, Kind, Loop, Node, Region, ValueId};
+use crate::{Graph, Kind, Loop, Node, Port, Region, ValueId};
 
 /// Values with at most this many elements are computed, since they may be shapes or axes.
 const SMALL: usize = 64;
@@ -57,21 +57,15 @@ impl Known {
 impl Facts {
     /// What holds in every run of `graph`.
     pub fn of(graph: &Graph) -> Self {
-        Self::assuming(graph, &|_| None)
+        Self::assuming(graph, &Port::fixed_shape)
     }
 
-    /// What would hold if each free axis of the inputs had the size given for its position.
-    pub(crate) fn assuming(graph: &Graph, free_size: &dyn Fn(usize) -> Option<usize>) -> Self {
+    /// What would hold if the inputs had these shapes. One without a shape has its declared rank.
+    pub fn assuming(graph: &Graph, shape_of: &dyn Fn(&Port) -> Option<Shape>) -> Self {
         let mut facts = Self::default();
         for port in graph.inputs.iter().filter(|port| port.ty.is_tensor()) {
-            if let Some(dims) = &port.dims {
-                let shape: Option<Shape> = dims
-                    .iter()
-                    .enumerate()
-                    .map(|(axis, dim)| dim.size().or_else(|| free_size(axis)))
-                    .collect();
-                facts.set(port.value, Some(shape.map_or(Known::Rank(dims.len()), Known::Shape)));
-            }
+            let rank = port.dims.as_ref().map(|dims| Known::Rank(dims.len()));
+            facts.set(port.value, shape_of(port).map(Known::Shape).or(rank));
         }
         facts.visit_all(graph, &graph.nodes);
         facts

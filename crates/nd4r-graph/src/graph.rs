@@ -1,9 +1,10 @@
 //! The graph itself: nodes in running order, in regions that nest.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use nd4r_array::{Array, Shape};
 use nd4r_ops::Op;
+use serde::{Deserialize, Serialize};
 
 use crate::{Dim, ListOp, Port, Type};
 
@@ -17,6 +18,10 @@ pub struct Graph {
     pub(crate) nodes: Vec<Node>,
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
+    /// The shapes that inputs are likely to have.
+    pub(crate) likely: BTreeMap<ValueId, Shape>,
+    /// Whether constants have been packed, which ties the graph to one engine.
+    pub(crate) packed: bool,
 }
 
 impl Graph {
@@ -64,7 +69,7 @@ impl Graph {
 }
 
 /// Names a value within one graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ValueId(pub(crate) usize);
 
 impl fmt::Display for ValueId {

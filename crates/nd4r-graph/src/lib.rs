@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod check;
 mod control;
 mod dataflow;
 mod error;
@@ -29,6 +30,7 @@ mod order;
 mod port;
 mod print;
 mod rewrite;
+mod stored;
 mod value;
 
 pub use builder::Builder;

@@ -1,11 +1,12 @@
 //! Lists of tensors and optional values.
 
 use nd4r_array::{DType, math::Operand};
+use serde::{Deserialize, Serialize};
 
 use crate::{Builder, Kind, Result, Type, Value, error::require};
 
 /// What a node does to a list or an optional. A position counts from the end if it is negative.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ListOp {
     /// A list of the inputs.
     Make,

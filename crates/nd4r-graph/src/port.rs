@@ -3,11 +3,12 @@
 use std::fmt;
 
 use nd4r_array::{Array, DType, Shape};
+use serde::{Deserialize, Serialize};
 
 use crate::ValueId;
 
 /// A named input or output.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Port {
     /// The name that callers use.
     pub name: String,
@@ -51,7 +52,7 @@ impl fmt::Display for Port {
 }
 
 /// The declared size of an axis.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Dim {
     /// Exactly this size.
     Fixed(usize),
@@ -98,7 +99,7 @@ impl fmt::Display for Dim {
 }
 
 /// What a value holds: a tensor or a list of tensors, either of which may be optional.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Type {
     /// The type of the elements.
     pub dtype: DType,

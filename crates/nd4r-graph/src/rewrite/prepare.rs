@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use nd4r_array::{Array, Layout};
+use nd4r_array::{Array, Layout, Shape};
 use nd4r_ops::{Context, Packed};
 
 use super::Uses;
-use crate::{Facts, Graph, Kind, Node, Result, ValueId};
+use crate::{Dim, Error, Facts, Graph, Kind, Node, Result, ValueId, error::require};
 
 impl Graph {
     /// Runs the *prepare* stage of every op. The graph then suits only this context's instruction set.
@@ -25,10 +25,30 @@ impl Graph {
         outcome
     }
 
-    /// The shapes at a batch of one, or else at a size that suits pictures and sequences alike.
+    /// Says what shape an input is likely to have, so that constants are packed to suit it. The input still
+    /// takes every shape that it declares.
+    pub fn hint_shape(&mut self, input: &str, shape: &[usize]) -> Result<()> {
+        let port = self.inputs.iter().find(|port| port.name == input);
+        let port = port.ok_or_else(|| Error::Malformed(format!("no input is named {input:?}")))?;
+        require!(port.ty.is_tensor() && port.admits(shape), "input {port} cannot have shape {shape:?}");
+        nd4r_indexing::element_count(shape)?;
+        self.likely.insert(port.value, Shape::from_slice(shape));
+        Ok(())
+    }
+
+    /// Whether [`prepare`](Self::prepare) has packed any constant.
+    pub fn is_packed(&self) -> bool {
+        self.packed
+    }
+
+    /// The shapes as hinted, or at a batch of one, or else at a size that suits pictures and sequences alike.
     pub(super) fn hints(&self) -> Facts {
         const TYPICAL: usize = 224;
-        Facts::assuming(self, &|axis| Some(if axis == 0 { 1 } else { TYPICAL }))
+        let guess = |(axis, dim): (usize, &Dim)| dim.size().unwrap_or(if axis == 0 { 1 } else { TYPICAL });
+        Facts::assuming(self, &|port| {
+            let hinted = self.likely.get(&port.value).cloned();
+            hinted.or_else(|| Some(port.dims.as_ref()?.iter().enumerate().map(guess).collect()))
+        })
     }
 }
 
@@ -55,7 +75,7 @@ impl Packer<'_> {
             // Constants that the op refuses are reported when it is bound, if it ever is.
             Ok(None) | Err(_) => return Ok(()),
         };
-        *op = prepared.op;
+        (*op, graph.packed) = (prepared.op, true);
         for Packed { input, dtype, buffer } in prepared.packed {
             let layout = Layout::contiguous(&[buffer.len() / dtype.size()])?;
             let (original, array) = (node.inputs[input], Array::from_storage(buffer, dtype, layout)?);
