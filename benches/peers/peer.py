@@ -40,7 +40,7 @@ def onnxruntime(threads: int) -> Loader:
     return load
 
 
-def openvino(threads: int) -> Loader:
+def openvino(threads: int, cached: bool = False) -> Loader:
     """OpenVINO tuned for latency, at full precision."""
     import openvino as ov
 
@@ -49,11 +49,17 @@ def openvino(threads: int) -> Loader:
             "INFERENCE_NUM_THREADS": threads,
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",
+            "CACHE_DIR": str(case / "openvino-cache") if cached else "",
         }
         request = ov.Core().compile_model(case / "model.onnx", "CPU", config).create_infer_request()
         return lambda: request.infer(feed, share_inputs=True, share_outputs=True).to_tuple()
 
     return load
+
+
+def openvino_cached(threads: int) -> Loader:
+    """OpenVINO with its cache of compiled models, which it keeps in the case's folder."""
+    return openvino(threads, cached=True)
 
 
 def ncnn(threads: int) -> Loader:
@@ -95,6 +101,7 @@ def xla(_threads: int) -> Loader:
 PEERS: dict[str, Callable[[int], Loader]] = {
     "onnxruntime": onnxruntime,
     "openvino": openvino,
+    "openvino_cached": openvino_cached,
     "ncnn": ncnn,
     "xla": xla,
 }

@@ -52,10 +52,10 @@ def time_peer(peer: str, case: Path, threads: int, output: Path) -> Figures:
     return figures
 
 
-def time_nd4r(binary: str, case: Path, threads: int) -> Figures:
-    """Times nd4r on the case's model."""
+def time_nd4r(binary: str, model: Path, case: Path, threads: int) -> Figures:
+    """Times nd4r on a model or a program file."""
     flags = ("--threads", threads, "--seconds", 1, "--json")
-    figures: Figures = json.loads(call(binary, "bench", case / "model.onnx", *input_flags(case), *flags))
+    figures: Figures = json.loads(call(binary, "bench", model, *input_flags(case), *flags))
     return figures
 
 
@@ -124,7 +124,9 @@ def race(binary: str, case: Path, threads: int, rounds: int) -> Figures:
     """Returns the ratios best peer / nd4r, after checking nd4r's outputs."""
     check_nd4r(binary, case, "--threads", threads)
     runs: list[Figures] = []
-    peers = race_peers(case, threads, rounds, lambda: runs.append(time_nd4r(binary, case, threads)))
+    peers = race_peers(
+        case, threads, rounds, lambda: runs.append(time_nd4r(binary, case / "model.onnx", case, threads))
+    )
     ours = medians(runs)
 
     def ratio(key: str, names: Iterable[str]) -> float:
@@ -144,6 +146,23 @@ def race(binary: str, case: Path, threads: int, rounds: int) -> Figures:
     return ratios
 
 
+def race_start(binary: str, case: Path, threads: int, rounds: int) -> Figures:
+    """Returns the ratio of times to the first result: OpenVINO's warm model cache / nd4r's program file."""
+    with tempfile.TemporaryDirectory() as scratch:
+        program = Path(scratch, "model.nd4r")
+        call(binary, "compile", case / "model.onnx", *input_flags(case), "-o", program)
+        pairs = [
+            (
+                time_peer("openvino_cached", case, threads, Path(scratch, "output.npz")),
+                time_nd4r(binary, program, case, threads),
+            )
+            for _ in range(rounds + 1)
+        ][1:]  # The first round fills the caches.
+    theirs, ours = (medians(side)["first_result_ms"] for side in zip(*pairs, strict=True))
+    print(f"{case.name}: first result in {ours:.1f} ms, OpenVINO {theirs:.1f} ms", flush=True)
+    return {"cached_start": theirs / ours}
+
+
 def geomeans(rows: Sequence[Figures]) -> Figures:
     """Returns the geometric mean of each ratio, over the cases that have it."""
     keys = dict.fromkeys(key for row in rows for key in row)
@@ -161,8 +180,10 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="+", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--start", action="store_true", help="race to the first result from a compiled file")
     args = parser.parse_args()
+    contest = race_start if args.start else race
     print(
         "geometric mean:",
-        describe(geomeans([race(args.binary, case, args.threads, args.rounds) for case in args.cases])),
+        describe(geomeans([contest(args.binary, case, args.threads, args.rounds) for case in args.cases])),
     )

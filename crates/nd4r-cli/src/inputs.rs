@@ -19,7 +19,7 @@ use crate::{Result, demo};
 /// A model and its inputs.
 #[derive(Args)]
 pub struct Job {
-    /// An ONNX model [default: the built-in digit classifier]
+    /// An ONNX model or a program file [default: the built-in digit classifier]
     pub model: Option<PathBuf>,
     /// An input: NPY, NPZ, safetensors, an ONNX .pb or a picture. The name may be left out for a model with
     /// one input, and for an archive whose members are named after the inputs
@@ -31,37 +31,63 @@ pub struct Job {
     pub preprocess: Option<Preprocess>,
 }
 
+#[derive(Clone, Default)]
 pub struct Inputs {
     pub values: Vec<(String, Datum)>,
     pub files: Vec<PathBuf>,
 }
 
+impl Inputs {
+    /// Fails if one of `ports` has no value and needs one.
+    pub fn complete(self, ports: &[Port]) -> Result<Self> {
+        let given = |port: &&Port| port.ty.optional || self.values.iter().any(|value| value.0 == port.name);
+        match ports.iter().filter(|port| !given(port)).map(Port::to_string).collect::<Vec<_>>() {
+            missing if missing.is_empty() => Ok(self),
+            missing => {
+                Err(format!("missing input {}; give each with -i NAME=FILE", missing.join(" and ")).into())
+            }
+        }
+    }
+}
+
 impl Job {
+    /// Fails if one is missing.
     pub fn read_inputs(&self, ports: &[Port]) -> Result<Inputs> {
-        let mut inputs = Inputs { values: Vec::new(), files: Vec::new() };
+        self.read_given(ports)?.complete(ports)
+    }
+
+    /// The inputs that `-i` names.
+    pub fn read_given(&self, ports: &[Port]) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
         if self.model.is_none() && self.input.is_empty() {
             inputs.values.push((ports[0].name.clone(), self.fit(demo::picture()?, true, &ports[0], ports)?));
         }
         for argument in &self.input {
             let (port, path) = split(argument, ports)?;
-            for (port, array, is_picture) in read(path, port, ports)? {
-                let datum = match array {
-                    Datum::Tensor(array) => self
-                        .fit(array, is_picture, port, ports)
-                        .map_err(|error| format!("{}: {error}", path.display()))?,
-                    other => other,
-                };
-                inputs.values.push((port.name.clone(), datum));
-            }
-            inputs.files.push(path.to_owned());
+            self.read_into(&mut inputs, path, port, ports)?;
         }
-        let given = |port: &&Port| port.ty.optional || inputs.values.iter().any(|value| value.0 == port.name);
-        match ports.iter().filter(|port| !given(port)).map(Port::to_string).collect::<Vec<_>>() {
-            missing if missing.is_empty() => Ok(inputs),
-            missing => {
-                Err(format!("missing input {}; give each with -i NAME=FILE", missing.join(" and ")).into())
-            }
+        Ok(inputs)
+    }
+
+    /// Adds what a file holds for `port`, or else for those of `ports` that it names.
+    pub fn read_into(
+        &self,
+        inputs: &mut Inputs,
+        path: &Path,
+        port: Option<&Port>,
+        ports: &[Port],
+    ) -> Result<()> {
+        for (port, array, is_picture) in read(path, port, ports)? {
+            let datum = match array {
+                Datum::Tensor(array) => self
+                    .fit(array, is_picture, port, ports)
+                    .map_err(|error| format!("{}: {error}", path.display()))?,
+                other => other,
+            };
+            inputs.values.push((port.name.clone(), datum));
         }
+        inputs.files.push(path.to_owned());
+        Ok(())
     }
 
     /// Preprocesses a picture, and an array that is a model's only input.

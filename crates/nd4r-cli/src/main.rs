@@ -4,6 +4,7 @@
 mod bench;
 mod classes;
 mod compare;
+mod compile;
 mod convert;
 mod demo;
 mod engine;
@@ -35,7 +36,9 @@ enum Command {
     Bench(bench::Bench),
     /// Run cases in ONNX's test layout and compare the results
     Verify(verify::Verify),
-    /// Describe a model, an array or a picture
+    /// Write a model as a program file, which starts faster
+    Compile(compile::Compile),
+    /// Describe a model, a program file, an array or a picture
     Inspect(inspect::Inspect),
     /// Convert between formats of arrays and pictures, whole or in part
     Convert(Box<convert::Convert>),
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(out),
         Command::Bench(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),
+        Command::Compile(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
         Command::Convert(command) => command.execute(out),
         Command::Compare(command) => command.execute(out),

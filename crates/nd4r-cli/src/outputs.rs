@@ -42,7 +42,7 @@ pub fn save(out: &Path, tensors: &[(String, &ArrayView<'_>)], sources: &[PathBuf
     Ok(paths.iter().zip(tensors).try_for_each(|(path, tensor)| nd4r::save(path, tensor.1))?)
 }
 
-fn refuse_overwrite(path: &Path, sources: &[PathBuf]) -> Result<()> {
+pub fn refuse_overwrite(path: &Path, sources: &[PathBuf]) -> Result<()> {
     match sources.iter().find(|source| is_same_file(path, source)) {
         Some(source) => Err(format!(
             "writing {} would replace the input {}; choose another -o",

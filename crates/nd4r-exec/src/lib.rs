@@ -26,6 +26,7 @@ mod code;
 mod compile;
 mod datum;
 mod error;
+mod file;
 mod frame;
 mod profile;
 mod program;
@@ -35,6 +36,7 @@ mod scalar;
 
 pub use datum::{Input, Outputs};
 pub use error::{Error, Result};
+pub use file::{FileCause, FileError, FileSummary, ProgramFile};
 pub use frame::FrameState;
 pub use nd4r_graph::Datum;
 pub use profile::{FrameProfile, Profile, StepProfile};

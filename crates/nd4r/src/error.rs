@@ -22,6 +22,10 @@ pub enum Error {
     #[cfg(feature = "exec")]
     #[error(transparent)]
     Exec(#[from] nd4r_exec::Error),
+    /// From reading or writing a program file.
+    #[cfg(feature = "exec")]
+    #[error(transparent)]
+    ProgramFile(#[from] nd4r_exec::FileError),
     /// From reading a model.
     #[cfg(feature = "onnx")]
     #[error(transparent)]

@@ -28,7 +28,7 @@ mod program;
 pub use error::{Error, Result};
 pub use nd4r_array::{self as array, Array, ArrayView, ArrayViewMut, DType, Scalar};
 #[cfg(feature = "exec")]
-pub use nd4r_exec::{self as exec, Options, Program, RunOptions, Runner};
+pub use nd4r_exec::{self as exec, Options, Program, ProgramFile, RunOptions, Runner};
 #[cfg(feature = "exec")]
 pub use nd4r_graph::{self as graph, Builder, Dim, Value};
 pub use nd4r_indexing as indexing;

@@ -1,22 +1,70 @@
-//! The short ways to a program: from a model's file, and from a function.
+//! The short ways to a program: from a model or a program file, and from a function.
+
+use std::{fs::File, io::Read, path::Path};
 
 use nd4r_array::{Array, ArrayView};
-use nd4r_exec::{Input, Program, RunOptions, Runner};
-use nd4r_graph::{Builder, Datum, Value};
+use nd4r_exec::{Input, Options, Program, ProgramFile, RunOptions, Runner};
+use nd4r_graph::{Builder, Datum, Graph, Value};
 
 use crate::Result;
 
-/// Reads an ONNX model and compiles it for all cores. Nothing depends on the file afterwards.
-#[cfg(feature = "onnx")]
-pub fn load_program(path: impl AsRef<std::path::Path>) -> Result<Program> {
-    load_program_with(path, crate::Options::default())
+/// Loads a program file, or reads an ONNX model and compiles it, for all cores. Nothing depends on the file
+/// afterwards.
+pub fn load_program(path: impl AsRef<Path>) -> Result<Program> {
+    load_program_with(path, Options::default())
 }
 
 /// [`load_program`] with a choice of threads and checks.
-#[cfg(feature = "onnx")]
-pub fn load_program_with(path: impl AsRef<std::path::Path>, options: crate::Options) -> Result<Program> {
-    let graph = options.budget.confine(|| nd4r_onnx::Model::open(path)?.into_graph())?;
-    Ok(Program::compile_with(graph, options)?)
+pub fn load_program_with(path: impl AsRef<Path>, options: Options) -> Result<Program> {
+    #[cfg(feature = "onnx")]
+    if !is_program_file(&path) {
+        return Ok(Program::compile_with(options.budget.confine(|| load_graph(path))?, options)?);
+    }
+    Ok(ProgramFile::open(path)?.load(options)?)
+}
+
+/// [`load_program_with`] for a file that is in memory.
+pub fn load_program_from_bytes(bytes: &[u8], options: Options) -> Result<Program> {
+    #[cfg(feature = "onnx")]
+    if !bytes.starts_with(&ProgramFile::SIGNATURE) {
+        let graph = options.budget.confine(|| nd4r_onnx::Model::from_bytes(bytes)?.into_graph())?;
+        return Ok(Program::compile_with(graph, options)?);
+    }
+    Ok(ProgramFile::from_bytes(bytes)?.load(options)?)
+}
+
+/// The graph of an ONNX model or a program file, before any rewrite.
+pub fn load_graph(path: impl AsRef<Path>) -> Result<Graph> {
+    #[cfg(feature = "onnx")]
+    if !is_program_file(&path) {
+        return Ok(nd4r_onnx::Model::open(path)?.into_graph()?);
+    }
+    Ok(ProgramFile::open(path)?.graph()?)
+}
+
+/// Compiles a graph into a [`ProgramFile`], which replaces any file at `path` whole or not at all.
+#[cfg(feature = "io")]
+pub fn save_program(path: impl AsRef<Path>, graph: Graph, options: Options) -> Result<Program> {
+    let (path, mut written) = (path.as_ref(), None);
+    let replaced = nd4r_io::write_atomically(path, |file| {
+        match written.insert(ProgramFile::write(file, graph, options)) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(std::io::Error::other(error.to_string()).into()),
+        }
+    });
+    let program =
+        written.transpose().map_err(|error| nd4r_exec::FileError { path: Some(path.to_owned()), ..error })?;
+    replaced?;
+    Ok(program.expect("a file that was replaced was written"))
+}
+
+/// Whether a file starts as a program file does, or is named as one: a damaged one then gets the right message.
+pub fn is_program_file(path: impl AsRef<Path>) -> bool {
+    let (path, mut start) = (path.as_ref(), [0; ProgramFile::SIGNATURE.len()]);
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("nd4r"))
+        || path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start == ProgramFile::SIGNATURE
 }
 
 /// Compiles a function over the math vocabulary for the types and shapes of some examples. Its element-wise

@@ -1,6 +1,7 @@
 //! `nd4r inspect`.
 
 mod file;
+mod program;
 mod values;
 
 use std::{
@@ -17,7 +18,7 @@ use crate::{Result, Status, files::Reading, inputs::is_protobuf};
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A model, a file of arrays or a picture
+    /// A model, a program file, a file of arrays or a picture
     file: PathBuf,
     /// Print a model's graph in place of the summary
     #[arg(long, value_enum, value_name = "FORM")]
@@ -40,7 +41,7 @@ impl Inspect {
     pub fn execute(self, out: &mut dyn Write) -> Result<Status> {
         match self.graph {
             Some(form) => {
-                let mut graph = Model::open(&self.file)?.into_graph()?;
+                let mut graph = nd4r::load_graph(&self.file)?;
                 if self.optimized {
                     graph.optimize(Context::shared());
                 }
@@ -49,6 +50,7 @@ impl Inspect {
                     Form::Dot => write!(out, "{}", graph.dot())?,
                 }
             }
+            None if nd4r::is_program_file(&self.file) => program::describe(out, &self.file)?,
             None if self.holds_arrays()? => file::describe(out, self.reading.open(&self.file)?)?,
             None => self.describe_model(out)?,
         }
