@@ -90,7 +90,7 @@ fn with_binding<R>(
     context: &Context,
     then: impl FnOnce(&[DType], &Binding) -> Result<R>,
 ) -> Result<R> {
-    let types = op.types(&gather(inputs, |input| input.dtype));
+    let types = op.checked_types(&gather(inputs, |input| input.dtype));
     let types = types.as_ref().map_err(Clone::clone)?;
     // Only the target of `evaluate_into` comes without its bytes.
     let known = |input: &View<'_>| !input.bytes.is_empty() || input.layout.is_empty();

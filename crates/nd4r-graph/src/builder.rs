@@ -156,7 +156,7 @@ impl Builder {
             ensure!(ty.is_tensor(), "{} takes tensors, but was given a value of type {ty}", op.label());
             dtypes.push(ty.dtype);
         }
-        let types = op.types(&dtypes)?;
+        let types = op.checked_types(&dtypes)?;
         ensure!(!types.is_empty(), "{} has no outputs", op.label());
         Ok(self.add_node(Kind::Op(op), inputs, types.into_iter().map(Type::from))?.into())
     }

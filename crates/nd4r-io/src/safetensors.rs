@@ -52,14 +52,11 @@ fn encode_header(
     for &index in order {
         let (name, array) = arrays[index];
         ensure!(name != METADATA, Unsupported, "safetensors reserves the name {name:?}");
-        ensure!(
-            array.dtype() != DType::C128,
-            Unsupported,
-            "safetensors cannot hold {name:?}, which is complex128"
-        );
+        let dtype = type_name(array.dtype()).ok_or_else(|| {
+            fault!(Unsupported, "safetensors cannot hold {name:?}, which is {}", array.dtype())
+        })?;
         let offsets = [end, end + array.len() as u64 * array.dtype().size() as u64];
-        let entry =
-            json!({"dtype": type_name(array.dtype()), "shape": array.shape(), "data_offsets": offsets});
+        let entry = json!({"dtype": dtype, "shape": array.shape(), "data_offsets": offsets});
         (fields[index], end) = (format!("{}:{entry}", Value::from(name)), offsets[1]);
     }
     if !metadata.is_empty() {
@@ -70,9 +67,10 @@ fn encode_header(
     Ok(header + &padding)
 }
 
-/// The format's names are those of the variants, in capitals.
-fn type_name(dtype: DType) -> String {
-    format!("{dtype:?}").to_uppercase()
+/// The format's names are those of the variants, in capitals. Types of less than a byte are left out.
+fn type_name(dtype: DType) -> Option<String> {
+    let name = || format!("{dtype:?}").to_uppercase().replace("F8", "F8_");
+    (dtype != DType::C128 && dtype.bits() >= 8).then(name)
 }
 
 pub(crate) fn open(mut input: Input<'_>) -> Result<Contents<'_>> {
@@ -112,7 +110,8 @@ impl Members for Tensors<'_> {
     /// Leaves the input at the tensor's first byte.
     fn describe(&mut self, index: usize) -> Result<Description> {
         let Entry { dtype: name, shape, data_offsets: [start, end] } = &self.entries[index];
-        let dtype = DType::ALL.into_iter().find(|&dtype| type_name(dtype) == *name);
+        let dtype =
+            DType::ALL.into_iter().chain(DType::CODED).find(|&it| type_name(it).as_ref() == Some(name));
         let dtype = dtype.ok_or_else(|| fault!(Unsupported, "the element type {name:?} is not supported"))?;
         let len = Layout::contiguous(shape)?.len() * dtype.size();
         let fits = end.checked_sub(*start) == Some(len as u64);

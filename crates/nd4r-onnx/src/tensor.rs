@@ -9,7 +9,7 @@ use nd4r_memory::Buffer;
 use crate::{error::malformed, external, proto};
 
 /// Indexed by `TensorProto.DataType`.
-const ELEMENT_TYPES: [Result<DType, &str>; 27] = [
+const ELEMENT_TYPES: [Result<DType, &str>; 29] = [
     Err("undefined"),
     Ok(DType::F32),
     Ok(DType::U8),
@@ -27,16 +27,18 @@ const ELEMENT_TYPES: [Result<DType, &str>; 27] = [
     Ok(DType::C64),
     Ok(DType::C128),
     Ok(DType::BF16),
-    Err("float8e4m3fn"),
-    Err("float8e4m3fnuz"),
-    Err("float8e5m2"),
-    Err("float8e5m2fnuz"),
-    Err("uint4"),
-    Err("int4"),
-    Err("float4e2m1"),
-    Err("float8e8m0"),
-    Err("uint2"),
-    Err("int2"),
+    Ok(DType::F8E4M3),
+    Ok(DType::F8E4M3Fnuz),
+    Ok(DType::F8E5M2),
+    Ok(DType::F8E5M2Fnuz),
+    Ok(DType::U4),
+    Ok(DType::I4),
+    Ok(DType::F4E2M1),
+    Ok(DType::F8E8M0),
+    Ok(DType::U2),
+    Ok(DType::I2),
+    Ok(DType::F6E2M3),
+    Ok(DType::F6E3M2),
 ];
 
 /// The error is the name of what is not supported.
@@ -85,7 +87,10 @@ fn decode(tensor: &proto::Tensor, raw: Option<Buffer>, origin: Option<&Path>) ->
     let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&size| size.try_into()).collect();
     let layout =
         Layout::contiguous(&shape.map_err(|_| malformed!("shape {:?} has a negative size", tensor.dims))?)?;
-    let needed = layout.len() * dtype.size();
+    let listed = raw.is_none() && tensor.raw_data.is_none() && tensor.data_location != 1;
+    // Only the 6-bit floats are packed in raw data but not in the list of numbers.
+    let bits = if listed && dtype.bits() == 6 { 8 } else { dtype.bits() };
+    let needed = layout.len() / 8 * bits + (layout.len() % 8 * bits).div_ceil(8);
     let mut buffer = match (raw, &tensor.raw_data) {
         _ if tensor.data_location == 1 => external::read(&tensor.external_data, needed, origin)?,
         (Some(buffer), _) => buffer,
@@ -96,7 +101,9 @@ fn decode(tensor: &proto::Tensor, raw: Option<Buffer>, origin: Option<&Path>) ->
         let (shape, found) = (layout.shape(), buffer.len());
         return Err(malformed!("{dtype}{shape:?} needs {needed} bytes of data, but has {found}"));
     }
-    if dtype == DType::Bool {
+    if bits < 8 {
+        buffer = unpack(&buffer, bits, layout.len())?;
+    } else if dtype == DType::Bool {
         buffer.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
     Ok(Array::from_storage(buffer, dtype, layout)?)
@@ -113,8 +120,21 @@ fn typed_field(tensor: &proto::Tensor, dtype: DType) -> nd4r_array::Result<Array
         DType::I64 => vector(&tensor.int64_data, dtype),
         DType::U32 | DType::U64 => vector(&tensor.uint64_data, dtype),
         DType::F16 | DType::BF16 => vector(&tensor.int32_data, DType::U16),
+        _ if dtype.is_coded() => vector(&tensor.int32_data, DType::U8),
         _ => vector(&tensor.int32_data, dtype),
     }
+}
+
+/// Gives each code of a stream, which starts at the lowest bit, a byte of its own.
+fn unpack(stream: &[u8], bits: usize, len: usize) -> nd4r_array::Result<Buffer> {
+    let mut codes = Buffer::zeroed(len)?;
+    for (eight, packed) in codes.chunks_mut(8).zip(stream.chunks(bits)) {
+        let word = packed.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        for (place, code) in eight.iter_mut().enumerate() {
+            *code = (word >> (place * bits)) as u8 & ((1 << bits) - 1);
+        }
+    }
+    Ok(codes)
 }
 
 fn copy(bytes: &[u8]) -> nd4r_array::Result<Buffer> {

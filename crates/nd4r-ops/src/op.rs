@@ -7,7 +7,7 @@ use nd4r_memory::Buffer;
 use nd4r_types::DType;
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Context, Fact, Result, Step, View, invalid};
+use crate::{Context, Error, Fact, Result, Step, View, invalid};
 
 /// An operation: a type whose name and serde fields are all there is to it.
 ///
@@ -92,6 +92,12 @@ pub trait Op: Named + erased_serde::Serialize + Any + Debug + Send + Sync {
         true
     }
 
+    /// Whether the op can take or give [coded](DType::is_coded) types, because it only moves or converts
+    /// elements. Other ops never see them.
+    fn handles_codes(&self) -> bool {
+        false
+    }
+
     /// What messages and profiles call the op.
     fn label(&self) -> String {
         self.name().to_owned()
@@ -101,6 +107,19 @@ pub trait Op: Named + erased_serde::Serialize + Any + Debug + Send + Sync {
 erased_serde::serialize_trait_object!(Op);
 
 impl dyn Op {
+    /// [`Op::types`], after refusing coded types on behalf of an op that does not handle them.
+    #[inline]
+    pub fn checked_types(&self, inputs: &[DType]) -> Result<PerOutput<DType>> {
+        let check = |types: &[DType]| match types.iter().find(|dtype| dtype.is_coded()) {
+            Some(&coded) if !self.handles_codes() => Err(Error::unsupported_type(self.label(), coded)),
+            _ => Ok(()),
+        };
+        check(inputs)?;
+        let outputs = self.types(inputs);
+        check(outputs.as_deref().unwrap_or_default())?;
+        outputs
+    }
+
     /// The op as its own type, if that is `T`.
     pub fn downcast<T: Op>(&self) -> Option<&T> {
         (self as &dyn Any).downcast_ref()

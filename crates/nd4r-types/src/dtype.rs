@@ -4,7 +4,10 @@ use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{
+    Error,
+    coded::{Codec, Float, Specials},
+};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,6 +31,22 @@ pub enum DType {
     C64,
     /// Two `f64`: NumPy's `complex128`, and [`Complex64`](crate::Complex64) in Rust.
     C128,
+    /// The first of the [coded](Self::is_coded) types.
+    U2,
+    U4,
+    I2,
+    I4,
+    F4E2M1,
+    F6E2M3,
+    F6E3M2,
+    /// Has NaN but no infinity.
+    F8E4M3,
+    /// Has NaN but no infinity and no negative zero, as `F8E5M2Fnuz` has.
+    F8E4M3Fnuz,
+    F8E5M2,
+    F8E5M2Fnuz,
+    /// A power of two or NaN: the scale of a block of other small floats.
+    F8E8M0,
 }
 
 /// A family of element types, ordered as NumPy's "same kind" casts go.
@@ -41,7 +60,7 @@ pub enum Kind {
     Complex,
 }
 
-const TABLE: [(DType, &str, Kind, u8); 15] = [
+const TABLE: [(DType, &str, Kind, u8); 27] = [
     (DType::Bool, "bool", Kind::Bool, 1),
     (DType::U8, "uint8", Kind::Unsigned, 1),
     (DType::U16, "uint16", Kind::Unsigned, 2),
@@ -57,22 +76,68 @@ const TABLE: [(DType, &str, Kind, u8); 15] = [
     (DType::F64, "float64", Kind::Float, 8),
     (DType::C64, "complex64", Kind::Complex, 8),
     (DType::C128, "complex128", Kind::Complex, 16),
+    (DType::U2, "uint2", Kind::Unsigned, 1),
+    (DType::U4, "uint4", Kind::Unsigned, 1),
+    (DType::I2, "int2", Kind::Signed, 1),
+    (DType::I4, "int4", Kind::Signed, 1),
+    (DType::F4E2M1, "float4_e2m1fn", Kind::Float, 1),
+    (DType::F6E2M3, "float6_e2m3fn", Kind::Float, 1),
+    (DType::F6E3M2, "float6_e3m2fn", Kind::Float, 1),
+    (DType::F8E4M3, "float8_e4m3fn", Kind::Float, 1),
+    (DType::F8E4M3Fnuz, "float8_e4m3fnuz", Kind::Float, 1),
+    (DType::F8E5M2, "float8_e5m2", Kind::Float, 1),
+    (DType::F8E5M2Fnuz, "float8_e5m2fnuz", Kind::Float, 1),
+    (DType::F8E8M0, "float8_e8m0fnu", Kind::Float, 1),
 ];
 
 impl DType {
-    /// Every element type.
-    pub const ALL: [Self; TABLE.len()] = {
-        let mut all = [Self::Bool; TABLE.len()];
-        let mut row = 0;
-        while row < TABLE.len() {
+    /// Every element type that kernels compute in: all but the [coded](Self::CODED) ones.
+    pub const ALL: [Self; 15] = Self::rows(0);
+
+    /// Every [coded](Self::is_coded) type.
+    pub const CODED: [Self; 12] = Self::rows(Self::ALL.len());
+
+    const fn rows<const N: usize>(first: usize) -> [Self; N] {
+        let mut types = [Self::Bool; N];
+        let mut row = first;
+        while row < first + N {
             assert!(TABLE[row].0 as usize == row, "the table follows the enum's order");
-            all[row] = TABLE[row].0;
+            types[row - first] = TABLE[row].0;
             row += 1;
         }
-        all
-    };
+        types
+    }
 
-    /// NumPy's name for the type, such as `float32`.
+    /// Whether this is one of the small floats and integers that models are quantised to. They have no Rust
+    /// type: an element is a code in the low bits of a byte, as in `ml_dtypes`.
+    #[inline]
+    pub const fn is_coded(self) -> bool {
+        self as usize >= Self::ALL.len()
+    }
+
+    #[inline]
+    pub(crate) const fn codec(self) -> Option<Codec> {
+        const fn float(exponent: u8, mantissa: u8, bias: u8, specials: Specials) -> Codec {
+            Codec::Float(Float { exponent, mantissa, bias, specials })
+        }
+        Some(match self {
+            Self::U2 => Codec::Integer { bits: 2, signed: false },
+            Self::U4 => Codec::Integer { bits: 4, signed: false },
+            Self::I2 => Codec::Integer { bits: 2, signed: true },
+            Self::I4 => Codec::Integer { bits: 4, signed: true },
+            Self::F4E2M1 => float(2, 1, 1, Specials::Finite),
+            Self::F6E2M3 => float(2, 3, 1, Specials::Finite),
+            Self::F6E3M2 => float(3, 2, 3, Specials::Finite),
+            Self::F8E4M3 => float(4, 3, 7, Specials::TopIsNan),
+            Self::F8E4M3Fnuz => float(4, 3, 8, Specials::SignIsNan),
+            Self::F8E5M2 => float(5, 2, 15, Specials::Ieee),
+            Self::F8E5M2Fnuz => float(5, 2, 16, Specials::SignIsNan),
+            Self::F8E8M0 => float(8, 0, 127, Specials::Powers),
+            _ => return None,
+        })
+    }
+
+    /// NumPy's name for the type, such as `float32`, or that of `ml_dtypes`.
     pub const fn name(self) -> &'static str {
         TABLE[self as usize].1
     }
@@ -87,6 +152,15 @@ impl DType {
     #[inline]
     pub const fn size(self) -> usize {
         TABLE[self as usize].3 as usize
+    }
+
+    /// The bits of an element that matter, which is what a file that packs them needs.
+    #[inline]
+    pub const fn bits(self) -> usize {
+        match self.codec() {
+            Some(codec) => codec.bits() as usize,
+            None => 8 * self.size(),
+        }
     }
 
     /// The type of this family and size. Two bytes of float is `F16`.
@@ -122,18 +196,22 @@ impl DType {
         }
     }
 
-    /// The type that arithmetic on this one is carried out in: `F32` for the 16-bit floats.
+    /// The type that arithmetic on this one is carried out in: `F32` for the floats of 16 bits or fewer,
+    /// and a whole byte for the coded integers.
     #[inline]
     pub const fn computed_as(self) -> Self {
         match self {
             Self::F16 | Self::BF16 => Self::F32,
+            Self::U2 | Self::U4 => Self::U8,
+            Self::I2 | Self::I4 => Self::I8,
+            _ if self.is_coded() => Self::F32,
             other => other,
         }
     }
 
     /// The values of an integer type.
     pub fn integer_range(self) -> Option<RangeInclusive<i128>> {
-        let bits = 8 * self.size();
+        let bits = self.bits();
         match self.kind() {
             Kind::Unsigned => Some(0..=(1 << bits) - 1),
             Kind::Signed => Some(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1),
@@ -156,6 +234,6 @@ impl FromStr for DType {
         let named = |dtype: &Self| {
             text.eq_ignore_ascii_case(dtype.name()) || text.eq_ignore_ascii_case(&format!("{dtype:?}"))
         };
-        Self::ALL.into_iter().find(named).ok_or_else(|| Error::UnknownName(text.to_owned()))
+        TABLE.into_iter().map(|row| row.0).find(named).ok_or_else(|| Error::UnknownName(text.to_owned()))
     }
 }

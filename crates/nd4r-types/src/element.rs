@@ -41,7 +41,8 @@ impl From<Bool> for Scalar {
     }
 }
 
-/// Evaluates an expression with a type name bound to the [`Stored`] type of a [`DType`].
+/// Evaluates an expression with a type name bound to the [`Stored`] type of a [`DType`]. For a
+/// [coded](DType::is_coded) type that is `u8`, which can move its elements but does not give their values.
 ///
 /// ```
 /// use nd4r_types::{DType, with_dtype};
@@ -52,7 +53,7 @@ impl From<Bool> for Scalar {
 macro_rules! with_dtype {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::with_dtype!(@arms $dtype, $T, $body;
-            Bool $crate::Bool, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32, I64 i64,
+            Bool $crate::Bool, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32, I64 i64,
             F16 $crate::f16, BF16 $crate::bf16, F32 f32, F64 f64, C64 $crate::Complex32, C128 $crate::Complex64)
     };
     (@arms $dtype:expr, $T:ident, $body:expr; $($tag:ident $type:ty),*) => {
@@ -61,6 +62,10 @@ macro_rules! with_dtype {
                 type $T = $type;
                 $body
             })*
+            _ => {
+                type $T = u8;
+                $body
+            }
         }
     };
 }

@@ -8,13 +8,14 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod coded;
 mod convert;
 mod dtype;
 mod element;
 mod promote;
 mod scalar;
 
-pub use convert::{Convert, converter};
+pub use convert::converter;
 pub use dtype::{DType, Kind};
 pub use element::{Bool, Element, Stored};
 pub use half::{bf16, f16};

@@ -4,14 +4,15 @@ use crate::{DType, Kind, Scalar};
 
 impl DType {
     /// The smallest type that holds both, as `np.promote_types` gives it. `BF16` promotes as `F16` does,
-    /// and the two together give `F32`.
+    /// and the two together give `F32`. A coded type promotes as the one that it is computed in.
     #[inline]
     pub fn promote(self, other: Self) -> Self {
         if self == other { self } else { self.promote_unequal(other) }
     }
 
     fn promote_unequal(self, other: Self) -> Self {
-        let (low, high) = if self.kind() <= other.kind() { (self, other) } else { (other, self) };
+        let [one, other] = [self, other].map(|it| if it.is_coded() { it.computed_as() } else { it });
+        let (low, high) = if one.kind() <= other.kind() { (one, other) } else { (other, one) };
         let size = match (low.kind(), high.kind()) {
             (Kind::Bool, _) => return high,
             (Kind::Float, Kind::Float) => low.size().max(4),

@@ -71,6 +71,9 @@ impl Scalar {
     /// If the buffer is too short.
     pub fn read(dtype: DType, bytes: &[u8], position: usize) -> Self {
         let bytes = &bytes[position * dtype.size()..][..dtype.size()];
+        if let Some(codec) = dtype.codec() {
+            return codec.read(bytes[0]);
+        }
         with_dtype!(dtype, T => bytemuck::pod_read_unaligned::<T>(bytes).into())
     }
 
@@ -80,7 +83,10 @@ impl Scalar {
     /// If the buffer is too short.
     pub fn write(self, dtype: DType, bytes: &mut [u8], position: usize) {
         let bytes = &mut bytes[position * dtype.size()..][..dtype.size()];
-        with_dtype!(dtype, T => bytes.copy_from_slice(bytemuck::bytes_of(&T::from_scalar(self))));
+        match dtype.codec() {
+            Some(codec) => bytes[0] = codec.encode(self),
+            None => with_dtype!(dtype, T => bytes.copy_from_slice(bytemuck::bytes_of(&T::from_scalar(self)))),
+        }
     }
 }
 

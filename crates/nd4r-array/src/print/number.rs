@@ -25,6 +25,7 @@ pub(super) fn aligned(values: &[Scalar], dtype: DType, precision: usize) -> Vec<
 
 /// Spells a number outside an array, with all the digits that tell it from its neighbours.
 pub(super) fn alone(value: Scalar, dtype: DType) -> String {
+    let dtype = spelled_as(dtype);
     let float = |value: f64, plus, least_fraction: &str| {
         let limit = if dtype.real() == DType::F64 { 1e16 } else { positional_limit(dtype.real()) };
         let scientific = value != 0.0 && !(1e-4..limit).contains(&value.abs());
@@ -49,6 +50,7 @@ pub(super) fn alone(value: Scalar, dtype: DType) -> String {
 }
 
 fn floats(values: &[f64], dtype: DType, precision: usize, plus: &'static str) -> Vec<String> {
+    let dtype = spelled_as(dtype);
     let sizes = || values.iter().map(|value| value.abs()).filter(|size| size.is_finite() && *size != 0.0);
     let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
     let scientific =
@@ -76,6 +78,11 @@ fn floats(values: &[f64], dtype: DType, precision: usize, plus: &'static str) ->
         format!("{}{}.{:places$}{exponent}", sign(value, plus), digits.whole, digits.fraction)
     };
     right_aligned(all.into_iter().zip(values).map(spell).collect(), 0)
+}
+
+/// The gaps of a coded float are so wide that its own shortest spelling of 448 would be 450.
+fn spelled_as(dtype: DType) -> DType {
+    if dtype.is_coded() { dtype.computed_as() } else { dtype }
 }
 
 fn right_aligned(words: Vec<String>, least: usize) -> Vec<String> {

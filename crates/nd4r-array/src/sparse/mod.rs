@@ -76,6 +76,7 @@ impl Csr {
             return Err(Error::Sparse(format!("expected a matrix, found shape {:?}", dense.shape())));
         };
         checked_width([rows, columns])?;
+        check_summable(dense.dtype())?;
         let dense = dense.to_contiguous()?;
         with_dtype!(dense.dtype(), T => Self::compressed([rows, columns], elements::<T>(&dense)))
     }
@@ -182,10 +183,18 @@ fn elements<T: Stored>(array: &Array) -> &[T] {
 }
 
 fn entry_count(values: &ArrayView<'_>) -> Result<usize> {
+    check_summable(values.dtype())?;
     match *values.shape() {
         [count] => Ok(count),
         _ => Err(Error::Sparse(format!("the values must be a vector, but have shape {:?}", values.shape()))),
     }
+}
+
+fn check_summable(dtype: DType) -> Result<()> {
+    if dtype.is_coded() {
+        return Err(Error::Sparse(format!("the values cannot be {dtype}: cast them first")));
+    }
+    Ok(())
 }
 
 fn checked_width([_, columns]: [usize; 2]) -> Result<usize> {

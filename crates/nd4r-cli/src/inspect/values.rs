@@ -12,6 +12,9 @@ pub fn statistics(array: &ArrayView<'_>) -> Result<String> {
         let shown = if array.rank() == 0 { array.to_string() } else { first.to_string().replace('\n', "") };
         return Ok(shown + if array.len() > FEW { " ..." } else { "" });
     }
+    if array.dtype().is_coded() {
+        return statistics(&array.cast(array.dtype().computed_as())?.view());
+    }
     let (low, high) = (array.min(..)?, array.max(..)?);
     let mean = array.mean(..)?;
     Ok(format!("min {low}, max {high}, mean {mean}"))

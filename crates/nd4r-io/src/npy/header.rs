@@ -77,6 +77,8 @@ impl Header {
 
     /// The bytes that come before the elements.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let (dtype, wide) = (self.dtype, self.dtype.computed_as());
+        ensure!(!dtype.is_coded(), Unsupported, "NPY has no type for {dtype}: cast it to {wide} first");
         self.layout()?;
         let outermost = self.order.axes(self.shape.len()).first().map(|&axis| self.shape[axis]);
         let room = outermost.map_or(0, |size| GROWTH_DIGITS - size.to_string().len());

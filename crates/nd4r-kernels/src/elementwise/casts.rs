@@ -2,7 +2,7 @@
 
 use std::{ptr, slice};
 
-use nd4r_types::{Convert, DType};
+use nd4r_types::{DType, converter};
 
 use super::loops::{Block, CHUNK, Kernel, compile};
 
@@ -51,12 +51,13 @@ fn saturate_f32(a: f32) -> i32 {
     inside | (i32::MAX * i32::from(a >= limit)) | (i32::MIN * i32::from(a <= -limit))
 }
 
-/// Runs any other conversion, between elements of these sizes.
+/// Runs any other conversion.
 ///
 /// # Safety
 /// The block must be valid for the two types.
-pub(super) unsafe fn convert(convert: Convert, from: usize, to: usize, block: &Block) {
+pub(super) unsafe fn convert(from: DType, to: DType, block: &Block) {
     const PIECE: usize = 4 * CHUNK;
+    let (convert, from, to) = (converter(from, to), from.size(), to.size());
     let &Block { target, operands: [source, ..], len } = block;
     // SAFETY: every range lies within `len` elements, or within the one chunk of a repeated operand. A source
     // that is also the target, or is too short, is read through a copy.

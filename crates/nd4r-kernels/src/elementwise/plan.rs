@@ -1,7 +1,7 @@
 //! Compiles a chain of functions into a list of loops over registers that fit in the L1 cache.
 
 use nd4r_indexing::Layout;
-use nd4r_types::{Convert, DType, converter};
+use nd4r_types::DType;
 use smallvec::SmallVec;
 
 use super::{
@@ -115,7 +115,7 @@ pub(super) enum Source {
     Constant([u8; 16]),
     Loop(Kernel),
     /// The conversion, and the size of the operand's elements.
-    Cast(Convert, u8),
+    Cast(DType),
 }
 
 impl Source {
@@ -270,8 +270,7 @@ impl Planner {
             nd4r_types::Scalar::read(from, &bytes, 0).write(to, &mut converted, 0);
             return self.constant(to, &converted);
         }
-        let general = || Source::Cast(converter(from, to), from.size() as u8);
-        self.push(casts::kernel(from, to).map_or_else(general, Source::Loop), to, [value; 3])
+        self.push(casts::kernel(from, to).map_or(Source::Cast(from), Source::Loop), to, [value; 3])
     }
 
     #[inline]

@@ -197,9 +197,7 @@ impl Pass<'_> {
         unsafe {
             match value.source {
                 Source::Loop(kernel) => (kernel.run)(self.isa, block),
-                Source::Cast(convert, from) => {
-                    casts::convert(convert, from.into(), value.dtype.size(), block)
-                }
+                Source::Cast(from) => casts::convert(from, value.dtype, block),
                 Source::Input(_) | Source::Constant(_) => {}
             }
         }

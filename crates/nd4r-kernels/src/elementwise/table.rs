@@ -17,7 +17,7 @@ use super::{
 };
 
 /// The loop for operands of `dtype`, which takes them in the [`order`] given. The 16-bit floats have
-/// only those that do no arithmetic.
+/// only those that do no arithmetic, and the coded types only `Select`.
 #[inline]
 pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
     let func = match func {
@@ -42,6 +42,7 @@ pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
         DType::F64 => f64s(func),
         DType::C64 => c64s(func),
         DType::C128 => c128s(func),
+        _ => None,
     }
 }
 

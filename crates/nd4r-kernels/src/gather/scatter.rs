@@ -24,7 +24,11 @@ pub enum Combine {
 impl Combine {
     /// Whether it is defined for `dtype`.
     pub fn supports(self, dtype: DType) -> bool {
-        !(dtype.is_complex() && matches!(self, Self::Min | Self::Max))
+        match self {
+            Self::Replace => true,
+            Self::Min | Self::Max => !dtype.is_coded() && !dtype.is_complex(),
+            _ => !dtype.is_coded(),
+        }
     }
 }
 
@@ -121,7 +125,7 @@ fn combiner(combine: Combine, dtype: DType) -> Combiner {
         (DType::C64, Combine::Mul) => by!(Complex32, |a, b| a * b),
         (DType::C128, Combine::Add) => by!(Complex64, |a, b| a + b),
         (DType::C128, Combine::Mul) => by!(Complex64, |a, b| a * b),
-        (DType::C64 | DType::C128, _) => panic!("complex numbers have no order"),
+        _ => panic!("{combine:?} is not defined for {dtype}"),
     }
 }
 

@@ -104,7 +104,7 @@ impl Loops {
             DType::U64 | DType::I64 => plain!(u64),
             DType::C64 => plain!(Complex32),
             DType::C128 => plain!(Complex64),
-            DType::F16 | DType::BF16 => panic!("products of {dtype} are computed in float32"),
+            _ => panic!("products of {dtype} are computed in {}", dtype.computed_as()),
         }
     }
 }

@@ -5,7 +5,7 @@ use nd4r_graph::{Result, Value};
 use nd4r_ops::elementwise::{Func, Map};
 
 use super::{Rows, one};
-use crate::node::{Node, required};
+use crate::node::Node;
 
 /// Puts rows for the operators that are one [`Func`] ahead of the others.
 macro_rules! rows {
@@ -22,8 +22,6 @@ pub(super) const ROWS: Rows = rows![
     IsNaN = IsNan, Less, LessOrEqual = LessEqual, Log, Log1p, Mul, Neg, Not, Or, Reciprocal, Relu, Round = Rint,
     Sigmoid, Sign, Sin, Sinh, Sqrt, Sub, Tan, Tanh, Where = Select, Xor;
     ("BitShift", shift),
-    ("Cast", |node| cast(node, required(node.dtype("to")?, "to")?)),
-    ("CastLike", |node| cast(node, node.input(1)?.dtype())),
     ("Celu", celu),
     ("Clip", clip),
     ("Elu", |node| one(node.input(0)?.elu(node.float("alpha", 1.0)?.into()))),
@@ -48,13 +46,6 @@ pub(super) const ROWS: Rows = rows![
     ("Swish", swish),
     ("ThresholdedRelu", |node| one(node.input(0)?.greater(node.float("alpha", 1.0)?)?.if_else(node.input(0)?, 0))),
 ];
-
-fn cast(node: &Node<'_>, dtype: DType) -> Result<Vec<Value>> {
-    // These two concern only the 8-bit floats, which are refused by name.
-    node.ignore("saturate");
-    node.ignore("round_mode");
-    one(node.input(0)?.cast(dtype))
-}
 
 fn celu(node: &Node<'_>) -> Result<Vec<Value>> {
     let (x, alpha) = (node.input(0)?, node.float("alpha", 1.0)?);

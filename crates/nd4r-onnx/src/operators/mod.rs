@@ -1,5 +1,6 @@
 //! The table of operators. Each family lists its rows: a name, and how to build a node of that name.
 
+mod cast;
 mod control;
 mod einsum;
 mod elementwise;
@@ -45,6 +46,7 @@ const DOMAINS: [(&str, RangeInclusive<i64>); 5] = [
 
 /// Each family's rows, with their domain.
 const FAMILIES: &[(&str, Rows)] = &[
+    (STANDARD, cast::ROWS),
     (STANDARD, control::ROWS),
     (STANDARD, elementwise::ROWS),
     #[cfg(feature = "fft")]

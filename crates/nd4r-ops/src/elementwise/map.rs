@@ -102,6 +102,10 @@ impl Op for Map {
     fn label(&self) -> String {
         self.expr.to_string()
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// NumPy's 'K' order, outermost axis first: an axis moves inside another only if some input steps along both

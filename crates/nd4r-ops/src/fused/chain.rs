@@ -57,6 +57,10 @@ impl Op for Chain {
     fn label(&self) -> String {
         self.expr.to_string()
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// A node that a pass writes, and the output of the chain that this is.

@@ -71,6 +71,10 @@ impl Op for MapReduce {
     fn label(&self) -> String {
         format!("{}+{}", self.chain.label(), self.reduce.label())
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 impl MapReduce {

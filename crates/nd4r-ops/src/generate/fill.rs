@@ -33,6 +33,10 @@ impl Op for Fill {
     fn needs(&self, input: usize) -> Need {
         if input == 1 { Need::Value } else { Need::Data }
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// A dense tensor with the shape and axis order of input 0, and the type and broadcast elements of input 1.
@@ -64,5 +68,9 @@ impl Op for FullLike {
 
     fn needs(&self, input: usize) -> Need {
         if input == 0 { Need::Shape } else { Need::Data }
+    }
+
+    fn handles_codes(&self) -> bool {
+        true
     }
 }

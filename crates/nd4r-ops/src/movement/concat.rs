@@ -68,4 +68,8 @@ impl Op for Concat {
         });
         Ok(step?.with_work(work).in_order(0, &order)?.into())
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }

@@ -33,4 +33,8 @@ impl Op for CommonLength {
     fn needs(&self, _: usize) -> Need {
         Need::Shape
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }

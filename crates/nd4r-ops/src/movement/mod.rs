@@ -28,6 +28,10 @@ macro_rules! view_op {
                 let $op = self;
                 $crate::Integers::need(&$parameters, input)
             }
+
+            fn handles_codes(&self) -> bool {
+                true
+            }
         }
     };
 }

@@ -121,6 +121,10 @@ impl Op for Pad {
     fn needs(&self, input: usize) -> Need {
         Integers::need(&self.parameters(), input)
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// Shifts the elements along some axes. Those that pass one end come back at the other.
@@ -162,6 +166,10 @@ impl Op for Roll {
 
     fn needs(&self, input: usize) -> Need {
         Integers::need(&[Some(&self.shifts), Some(&self.axes)], input)
+    }
+
+    fn handles_codes(&self) -> bool {
+        true
     }
 }
 

@@ -42,6 +42,10 @@ impl Op for Tile {
     fn needs(&self, input: usize) -> Need {
         Integers::need(&[Some(&self.counts)], input)
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// Repeats each slice along an axis, as NumPy's `repeat` does.
@@ -101,6 +105,10 @@ impl Op for Repeat {
 
     fn needs(&self, input: usize) -> Need {
         Integers::need(&[Some(&self.counts)], input)
+    }
+
+    fn handles_codes(&self) -> bool {
+        true
     }
 }
 

@@ -59,6 +59,10 @@ impl Op for Reshape {
     fn needs(&self, input: usize) -> Need {
         Integers::need(&[Some(&self.shape)], input)
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// Makes a matrix: the axes before `axis` become its rows, and the others its columns.
@@ -83,6 +87,10 @@ impl Op for Flatten {
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         view_or_copy(&inputs[0], shapes, context)
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// Lays the elements out in row-major order.
@@ -106,6 +114,10 @@ impl Op for Contiguous {
             return Ok(Binding::View(inputs[0].layout.clone()));
         }
         packed(&inputs[0], shapes, context)
+    }
+
+    fn handles_codes(&self) -> bool {
+        true
     }
 }
 

@@ -38,6 +38,10 @@ impl Op for ShapeOf {
     fn needs(&self, _: usize) -> Need {
         Need::Shape
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// The number of elements, as an `int64` of rank 0.
@@ -59,6 +63,10 @@ impl Op for Size {
 
     fn needs(&self, _: usize) -> Need {
         Need::Shape
+    }
+
+    fn handles_codes(&self) -> bool {
+        true
     }
 }
 

@@ -51,6 +51,10 @@ impl Op for Gather {
             step.even_if_empty(false).in_order(0, &order.iter().flat_map(in_output).collect::<Dims<_>>())
         })
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }
 
 /// The elements of input 0 at an address: NumPy's indexing and `take_along_axis`, and ONNX's `GatherElements`
@@ -104,6 +108,10 @@ impl Op for Pick {
 
     fn needs(&self, input: usize) -> Need {
         if self.lone_mask().is_some() { Need::Data } else { self.0.need(1, input) }
+    }
+
+    fn handles_codes(&self) -> bool {
+        true
     }
 }
 

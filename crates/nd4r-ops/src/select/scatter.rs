@@ -73,4 +73,8 @@ impl Op for Scatter {
     fn needs(&self, input: usize) -> Need {
         self.at.need(2, input)
     }
+
+    fn handles_codes(&self) -> bool {
+        true
+    }
 }

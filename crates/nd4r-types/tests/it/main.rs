@@ -1,4 +1,5 @@
 //! Element types against NumPy's rules.
 
+mod coded;
 mod convert;
 mod promote;
