@@ -143,7 +143,7 @@ fn running_log_sum<T: Number>(block: &mut [T], inner: usize) -> T {
         let mut totals = [f64::NEG_INFINITY; LINES];
         for row in block.chunks_exact_mut(inner) {
             for (x, total) in row[first..].iter_mut().zip(&mut totals) {
-                let term = x.to_scalar().real();
+                let term = Into::<Scalar>::into(*x).real();
                 // Equal infinities have no difference.
                 let gap = if term == *total { 0.0 } else { -(term - *total).abs() };
                 *total = term.max(*total) + libm::log1p(libm::exp(gap));

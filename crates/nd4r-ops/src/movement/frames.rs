@@ -20,7 +20,7 @@ impl Frames {
     fn layout(&self, inputs: &[Fact<'_>]) -> Result<Layout> {
         let (signal, axis) = (inputs[0].layout, resolve_axis(self.axis, inputs[0].rank())?);
         let positive = |given: &Integers, what| match given.sizes(inputs, what)?[..] {
-            [size @ 1..] => Ok(size),
+            [size] if size > 0 => Ok(size),
             ref other => Err(invalid!("{what} must be one positive number, found {other:?}")),
         };
         let (len, step) = (positive(&self.len, "the frame length")?, positive(&self.step, "the frame step")?);
