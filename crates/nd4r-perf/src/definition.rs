@@ -203,6 +203,16 @@ impl PerfTestDef {
     }
 }
 
+impl Measure {
+    /// The unit of its samples and cost functions.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Time => "ns",
+            Self::Memory => "bytes",
+        }
+    }
+}
+
 impl Variable {
     /// A number of elements or a dimension, spaced linearly.
     pub fn size(name: &str, min: usize, max: usize, samples: usize) -> Self {

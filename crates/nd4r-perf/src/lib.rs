@@ -1,7 +1,8 @@
-//! Measures closures, and fits cost functions to what it measures.
+//! Measures closures, fits cost functions to them, and catches their regressions.
 //!
 //! A [`PerfTestDef`] says what to sweep. A [`Sampler`] takes the samples, a [`Model`] is fitted to them, and
-//! a [`Profile`] keeps the resulting [`CostFunction`]s for one machine.
+//! a [`Profile`] keeps the resulting [`CostFunction`]s for one machine. The module `gate`, behind the feature
+//! of that name, runs benchmark suites and fails on a regression.
 //!
 //! ```
 //! use nd4r_perf::{Error, Measure, PerfTestDef, Sampler, Variable};
@@ -22,10 +23,14 @@ mod cost;
 mod definition;
 mod error;
 mod fit;
+#[cfg(feature = "gate")]
+pub mod gate;
 mod least_squares;
 mod machine;
 mod model;
 mod profile;
+#[cfg(feature = "report")]
+mod report;
 mod sampler;
 mod store;
 mod sweep;
@@ -33,6 +38,8 @@ mod sweep;
 pub use cost::{Cliff, CostFunction, Prediction};
 pub use definition::{Format, Kind, Measure, PerfTestDef, Spacing, Variable};
 pub use error::{Error, Result};
+#[cfg(feature = "gate")]
+pub use gate::Suite;
 pub use machine::Machine;
 pub use model::{Cliffs, Model};
 pub use nd4r_memory::CountingAllocator;

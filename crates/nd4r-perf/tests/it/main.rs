@@ -1,9 +1,17 @@
-//! Tests of definitions, fits and profiles.
+//! Tests of definitions, fits, profiles and the gate.
 
 mod definition;
 mod fit;
+#[cfg(feature = "gate")]
+mod gate;
 mod profile;
+#[cfg(feature = "report")]
+mod report;
+#[cfg(feature = "gate")]
+mod revision;
 mod sampler;
+#[cfg(feature = "gate")]
+mod verdict;
 
 use std::{fmt::Debug, path::PathBuf};
 
