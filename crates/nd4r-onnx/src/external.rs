@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
-    path::{Component, Path},
+    path::{Component, Path, PathBuf},
 };
 
 use nd4r_graph::Result;
@@ -42,7 +42,7 @@ pub(crate) fn read(entries: &[Entry], len: usize, model: Option<&Path>) -> Resul
 }
 
 /// A model from a stranger must not read other files. Its data may lie in its own folder or, if the model
-/// is a link as in the Hugging Face cache, in the folder that this leads to.
+/// is a link, in the folder that this leads to. In a Hugging Face cache that is any of its folders of blobs.
 fn open_beside(model: &Path, location: &Path) -> io::Result<File> {
     let outside = || io::Error::other("it lies outside the model's folder");
     if !location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
@@ -51,9 +51,21 @@ fn open_beside(model: &Path, location: &Path) -> io::Result<File> {
     let (absolute, resolved) = (std::path::absolute(model)?, model.canonicalize()?);
     let folder = absolute.parent().ok_or_else(outside)?.canonicalize()?;
     let path = folder.join(location).canonicalize()?;
-    if !path.starts_with(&folder) && !resolved.parent().is_some_and(|folder| path.starts_with(folder)) {
+    let blobs = blob_folders(&folder);
+    let in_cache =
+        [&resolved, &path].map(|file| blobs.iter().any(|blobs| file.starts_with(blobs))) == [true; 2];
+    if !in_cache
+        && !path.starts_with(&folder)
+        && !resolved.parent().is_some_and(|folder| path.starts_with(folder))
+    {
         return Err(outside());
     }
     // Opening a pipe would wait for ever.
     if path.is_file() { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// For a folder within `CACHE/REPOSITORY/snapshots`, the repository's blobs and those that all repositories share.
+fn blob_folders(folder: &Path) -> Vec<PathBuf> {
+    let snapshots = folder.ancestors().filter(|folder| folder.ends_with("snapshots"));
+    snapshots.flat_map(|snapshots| snapshots.ancestors().skip(1).take(2)).map(|it| it.join("blobs")).collect()
 }

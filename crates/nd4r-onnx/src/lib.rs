@@ -13,6 +13,7 @@
 mod data;
 mod error;
 mod external;
+mod function;
 mod import;
 mod model;
 mod node;
@@ -20,6 +21,7 @@ mod operators;
 mod order;
 mod proto;
 mod reader;
+mod sparse;
 mod summary;
 mod tensor;
 

@@ -1,6 +1,7 @@
 //! A model as its file holds it.
 
 use std::{
+    collections::{BTreeSet, HashSet},
     fmt,
     fs::File,
     io::{BufRead, BufReader},
@@ -12,7 +13,9 @@ use nd4r_graph::Graph;
 use nd4r_ops::Registry;
 
 use crate::{
-    Error, Result, Summary, import, proto,
+    Error, Result, Summary,
+    error::malformed,
+    import, proto,
     reader::{Weight, not_onnx, read_model},
 };
 
@@ -67,6 +70,30 @@ impl Model {
         Self { registry, ..self }
     }
 
+    /// The inputs that have an initialiser. Each is a constant, and is folded and packed like any other weight,
+    /// unless it is named to [`overriding`](Self::overriding).
+    pub fn overridable_inputs(&self) -> Vec<&str> {
+        let initialised = self.initialised();
+        self.graph
+            .input
+            .iter()
+            .map(|input| input.name.as_str())
+            .filter(|name| initialised.contains(name))
+            .collect()
+    }
+
+    /// Drops the initialisers of these inputs, so that each run gives their values.
+    pub fn overriding(mut self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let names: BTreeSet<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        let known: HashSet<_> = self.overridable_inputs().into_iter().collect();
+        if let Some(name) = names.iter().find(|name| !known.contains(name.as_str())) {
+            return Err(Error::Graph(malformed!("no input that has an initialiser is named {name:?}")));
+        }
+        self.weights.retain(|weight| !names.contains(&weight.0.name));
+        self.graph.sparse_initializer.retain(|sparse| !names.contains(sparse.name()));
+        Ok(self)
+    }
+
     /// What the model holds, and all of it that is not supported.
     pub fn summary(&self) -> Summary {
         Summary::of(self)
@@ -85,9 +112,12 @@ impl Model {
 
     /// The graph's inputs, less those that an initialiser supplies.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &proto::ValueInfo> {
-        let supplied: std::collections::HashSet<_> =
-            self.weights.iter().map(|weight| &weight.0.name).collect();
-        self.graph.input.iter().filter(move |input| !supplied.contains(&input.name))
+        let initialised = self.initialised();
+        self.graph.input.iter().filter(move |input| !initialised.contains(input.name.as_str()))
+    }
+
+    fn initialised(&self) -> HashSet<&str> {
+        self.weights.iter().map(|weight| weight.0.name.as_str()).chain(self.graph.initialised()).collect()
     }
 }
 

@@ -35,12 +35,11 @@ impl<'a> Node<'a> {
 
     /// The version of the node's own domain.
     pub(crate) fn opset(&self) -> i64 {
-        proto::version(self.scope.importer.opsets, self.proto.domain()).unwrap_or(i64::MAX)
+        proto::version(self.scope.opsets, self.proto.domain()).unwrap_or(i64::MAX)
     }
 
-    /// The outputs up to the last that has a name.
     pub(crate) fn output_count(&self) -> usize {
-        self.proto.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
+        self.proto.output_count()
     }
 
     pub(crate) fn input(&self, position: usize) -> Result<&Value> {

@@ -33,10 +33,12 @@ pub(crate) fn sorted(graph: &proto::Graph) -> Result<Vec<&proto::Node>> {
 fn reads(node: &proto::Node) -> Vec<&str> {
     let mut names: Vec<_> = node.input.iter().map(String::as_str).collect();
     for graph in node.graphs() {
-        let given =
-            graph.input.iter().map(|input| &input.name).chain(graph.initializer.iter().map(|it| &it.name));
-        let local: HashSet<_> =
-            given.chain(graph.node.iter().flat_map(|node| &node.output)).map(String::as_str).collect();
+        let defined = graph
+            .input
+            .iter()
+            .map(|input| &input.name)
+            .chain(graph.node.iter().flat_map(|node| &node.output));
+        let local: HashSet<_> = defined.map(String::as_str).chain(graph.initialised()).collect();
         let used =
             graph.node.iter().flat_map(reads).chain(graph.output.iter().map(|output| output.name.as_str()));
         names.extend(used.filter(|name| !local.contains(name)));

@@ -16,6 +16,30 @@ pub(crate) struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<Opset>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(string, repeated, tag = "6")]
+    pub attribute: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    #[prost(message, repeated, tag = "11")]
+    pub defaults: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -36,8 +60,8 @@ pub(crate) struct Graph {
     pub input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfo>,
-    #[prost(bytes = "bytes", repeated, tag = "15")]
-    pub sparse_initializer: Vec<Bytes>,
+    #[prost(message, repeated, tag = "15")]
+    pub sparse_initializer: Vec<Sparse>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -54,6 +78,8 @@ pub(crate) struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -80,6 +106,11 @@ pub(crate) struct Attribute {
     pub tp: Option<Type>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// Inside a function, the name of the call's attribute that holds the value.
+    #[prost(string, tag = "21")]
+    pub reference: String,
+    #[prost(message, optional, boxed, tag = "22")]
+    pub sparse: Option<Box<Sparse>>,
 }
 
 /// The values of [`Attribute::kind`] that nd4r reads.
@@ -93,6 +124,7 @@ pub(crate) enum AttributeKind {
     Floats = 6,
     Ints = 7,
     Strings = 8,
+    Sparse = 11,
     Type = 13,
 }
 
@@ -120,6 +152,16 @@ pub(crate) struct Tensor {
     pub external_data: Vec<Entry>,
     #[prost(int32, tag = "14")]
     pub data_location: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Sparse {
+    #[prost(message, optional, tag = "1")]
+    pub values: Option<Tensor>,
+    #[prost(message, optional, tag = "2")]
+    pub indices: Option<Tensor>,
+    #[prost(int64, repeated, tag = "3")]
+    pub dims: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -191,11 +233,34 @@ pub(crate) struct Optional {
 }
 
 impl Graph {
-    /// Calls `visit` on this graph and on every graph nested in it.
-    pub(crate) fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Self)) {
-        visit(self);
-        self.node.iter().flat_map(Node::graphs).for_each(|graph| graph.walk(visit));
+    /// The names of its initialisers.
+    pub(crate) fn initialised(&self) -> impl Iterator<Item = &str> {
+        self.initializer
+            .iter()
+            .map(|it| it.name.as_str())
+            .chain(self.sparse_initializer.iter().map(Sparse::name))
     }
+
+    /// The tensors that hold the values of its initialisers.
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.initializer.iter().chain(self.sparse_initializer.iter().filter_map(|it| it.values.as_ref()))
+    }
+}
+
+impl Sparse {
+    pub(crate) fn name(&self) -> &str {
+        self.values.as_ref().map_or("", |values| &values.name)
+    }
+}
+
+/// These nodes, and those of every graph that is nested in them.
+pub(crate) fn with_nested(nodes: &[Node]) -> Vec<&Node> {
+    let (mut all, mut next) = (Vec::from_iter(nodes), 0);
+    while let Some(&node) = all.get(next) {
+        all.extend(node.graphs().flat_map(|graph| &graph.node));
+        next += 1;
+    }
+    all
 }
 
 impl Node {
@@ -206,6 +271,11 @@ impl Node {
     /// Many exporters name only the outputs.
     pub(crate) fn name_or_output(&self) -> &str {
         if self.name.is_empty() { self.output.first().map_or("", String::as_str) } else { &self.name }
+    }
+
+    /// The outputs up to the last that has a name.
+    pub(crate) fn output_count(&self) -> usize {
+        self.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
     }
 
     pub(crate) fn domain(&self) -> &str {

@@ -10,7 +10,8 @@ use nd4r_graph::signature;
 use nd4r_memory::ByteCount;
 
 use crate::{
-    Model,
+    Model, OPSETS,
+    function::Functions,
     operators::{self, STANDARD},
     proto,
     tensor::{declared_type, element_type},
@@ -26,9 +27,11 @@ pub struct Summary {
     pub opsets: Vec<(String, i64)>,
     /// The name and the declared type of each input.
     pub inputs: Vec<(String, String)>,
+    /// The inputs that have an initialiser, which [`Model::overriding`] can do away with.
+    pub overridable: Vec<String>,
     /// The name and the declared type of each output.
     pub outputs: Vec<(String, String)>,
-    /// How many nodes apply each operator, nested ones included.
+    /// How many nodes apply each operator, nested ones included. The body of a function counts once.
     pub operators: BTreeMap<String, usize>,
     /// The elements of all initialisers.
     pub parameters: usize,
@@ -48,22 +51,30 @@ impl Summary {
                 .to_owned(),
             opsets: opset_import.iter().map(|opset| (domain(opset), opset.version)).collect(),
             inputs: model.inputs().map(port).collect(),
+            overridable: model.overridable_inputs().into_iter().map(str::to_owned).collect(),
             outputs: model.graph.output.iter().map(port).collect(),
             ..Self::default()
         };
         let mut unsupported: BTreeSet<_> =
             model.inputs().filter_map(|it| declared_type(it.ty.as_ref()).err()).collect();
-        let mut tensors: Vec<_> = model.weights.iter().map(|weight| &weight.0).collect();
-        model.graph.walk(&mut |graph| {
-            tensors.extend(&graph.initializer);
-            if !graph.sparse_initializer.is_empty() {
-                unsupported.insert("sparse initialisers".to_owned());
-            }
-            for node in &graph.node {
+        let mut tensors: Vec<_> =
+            model.weights.iter().map(|weight| &weight.0).chain(model.graph.tensors()).collect();
+        let (functions, mut called) = (Functions::new(&model.header), BTreeSet::new());
+        let mut bodies = vec![(&model.graph.node, &opset_import[..])];
+        while let Some((nodes, opsets)) = bodies.pop() {
+            for node in proto::with_nested(nodes) {
+                tensors.extend(node.graphs().flat_map(proto::Graph::tensors));
                 *summary.operators.entry(qualified(node)).or_default() += 1;
-                unsupported.extend(gaps(node, model));
+                match functions.called_by(node) {
+                    Some((number, function)) => {
+                        bodies.extend(
+                            called.insert(number).then(|| (&function.node, functions.opsets(function))),
+                        );
+                    }
+                    None => unsupported.extend(gaps(node, opsets, model)),
+                }
             }
-        });
+        }
         for tensor in tensors {
             let count = tensor
                 .dims
@@ -80,16 +91,17 @@ impl Summary {
 }
 
 /// What is not supported about one node.
-fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
+fn gaps(node: &proto::Node, opsets: &[proto::Opset], model: &Model) -> Vec<String> {
     let (domain, built_in) = (node.domain(), operators::find(node).is_some());
     let known = built_in || (domain != STANDARD && model.registry.contains(&node.op_type));
     let mut gaps = Vec::from_iter((!known).then(|| format!("operator {}", qualified(node).escape_debug())));
-    let version = proto::version(&model.header.opset_import, domain);
-    if let Some(versions) = operators::versions(domain).filter(|_| built_in || domain == STANDARD) {
+    let version = proto::version(opsets, domain);
+    if let Some(versions) = operators::versions(node).filter(|_| built_in || domain == STANDARD) {
         let set = if domain == STANDARD { "opset".to_owned() } else { format!("{domain} opset") };
         match version {
             Some(version) if versions.contains(&version) => {}
             Some(version) => {
+                let versions = if domain == STANDARD { OPSETS } else { versions };
                 gaps.push(format!("{set} {version} (expected {} to {})", versions.start(), versions.end()));
             }
             None => gaps.push(format!("operators of {domain} with no version of their opset")),
@@ -101,7 +113,7 @@ fn gaps(node: &proto::Node, model: &Model) -> Vec<String> {
         _ => None,
     };
     gaps.extend(part.map(str::to_owned));
-    for attribute in &node.attribute {
+    for attribute in node.attribute.iter().filter(|attribute| attribute.reference.is_empty()) {
         let cast = (node.op_type == "Cast" && attribute.name == "to").then_some(attribute.i);
         let code = cast.or(attribute.t.as_ref().map(|tensor| tensor.data_type.into()));
         gaps.extend(code.and_then(|code| element_type(code).err()));
@@ -133,6 +145,10 @@ impl fmt::Display for Summary {
             for (name, signature) in ports {
                 writeln!(formatter, "{role}       {}: {signature}", name.escape_debug())?;
             }
+        }
+        if let [first, others @ ..] = &self.overridable[..] {
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            writeln!(formatter, "overridable  {}{more}", first.escape_debug())?;
         }
         writeln!(formatter, "parameters   {} ({})", self.parameters, ByteCount(self.parameter_bytes))?;
         let mut operators: Vec<_> = self.operators.iter().collect();

@@ -44,6 +44,13 @@ const DOMAINS: [(&str, RangeInclusive<i64>); 5] = [
     ("com.microsoft", 1..=1),
 ];
 
+/// The operators that did not change between opsets 1 and 7, and so can be imported from the earlier ones too.
+const ORIGINAL: &str = "ArgMax ArgMin Constant Conv ConvTranspose DepthToSpace Flatten Gather GlobalAveragePool \
+    GlobalMaxPool Hardmax Identity If LRN LogSoftmax Loop LpNormalization MatMul MaxPool MaxRoiPool Not \
+    RandomNormal RandomNormalLike RandomUniform RandomUniformLike ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp \
+    ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Shape Size Slice Softmax Softplus \
+    Softsign SpaceToDepth Squeeze TopK Transpose Unsqueeze";
+
 /// Each family's rows, with their domain.
 const FAMILIES: &[(&str, Rows)] = &[
     (STANDARD, cast::ROWS),
@@ -87,9 +94,11 @@ pub(crate) fn find(node: &proto::Node) -> Option<Import> {
     rows.find(|row| row.0 == node.op_type).map(|row| row.1)
 }
 
-/// The versions of a domain that can be imported.
-pub(crate) fn versions(domain: &str) -> Option<RangeInclusive<i64>> {
-    DOMAINS.into_iter().find(|known| known.0 == domain).map(|known| known.1)
+/// The versions of its domain in which a node can be imported.
+pub(crate) fn versions(node: &proto::Node) -> Option<RangeInclusive<i64>> {
+    let (_, versions) = DOMAINS.into_iter().find(|known| known.0 == node.domain())?;
+    let is_original = ORIGINAL.split_whitespace().any(|name| name == node.op_type);
+    Some(if is_original { 1..=*versions.end() } else { versions })
 }
 
 /// Builds a node from the user's registry.

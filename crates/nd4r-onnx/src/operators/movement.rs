@@ -16,6 +16,7 @@ use crate::{
     error::malformed,
     node::{Node, required, to_axis},
     proto::AttributeKind,
+    sparse::to_dense,
 };
 
 pub(super) const ROWS: Rows = &[
@@ -73,6 +74,14 @@ impl<'a> Parameters<'a> {
 }
 
 fn constant(node: &Node<'_>) -> Result<Vec<Value>> {
+    if node.proto.attribute.len() > 1 {
+        return Err(malformed!("it must have one attribute, but has {}", node.proto.attribute.len()));
+    }
+    if let Some(sparse) =
+        node.attribute("sparse_value", AttributeKind::Sparse)?.and_then(|it| it.sparse.as_ref())
+    {
+        return Ok(vec![node.builder().constant(to_dense(sparse, node.scope.importer.path)?)]);
+    }
     let floats = node.floats("value_floats")?;
     let float = node.attribute("value_float", AttributeKind::Float)?.map(|it| it.f);
     let array = match (node.tensor("value")?, node.int("value_int")?, node.ints("value_ints")?, float, floats)
