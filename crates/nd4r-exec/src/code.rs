@@ -26,6 +26,8 @@ pub(crate) struct Code {
     pub(crate) tasks: Vec<Task>,
     pub(crate) frames: Vec<Frame>,
     pub(crate) slots: Vec<SlotInfo>,
+    /// The number of [`Part`]s.
+    pub(crate) parts: usize,
     /// The value of each register before a run.
     pub(crate) registers: Vec<u64>,
     pub(crate) constants: Vec<(SlotId, Array)>,
@@ -60,13 +62,7 @@ pub(crate) enum Action {
         to: SlotId,
         from: Register,
     },
-    /// Views one position along an axis, by moving an offset.
-    Row {
-        to: SlotId,
-        from: SlotId,
-        axis: isize,
-        index: Register,
-    },
+    Part(Part),
     /// Makes each `to` refer to what its `from` does, all at once. At the end of a cycle `frame` is set.
     Pass {
         moves: Vec<Move>,
@@ -90,6 +86,25 @@ pub(crate) enum Action {
     Exit {
         frame: usize,
     },
+}
+
+/// Views some positions along an axis, by moving an offset.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Part {
+    pub(crate) to: SlotId,
+    pub(crate) from: SlotId,
+    pub(crate) axis: isize,
+    pub(crate) pick: Pick,
+    /// Its number among the parts.
+    pub(crate) cursor: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Pick {
+    /// One position, without the axis.
+    Row(Register),
+    /// From a start up to an end.
+    Interval([Register; 2]),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -179,7 +194,7 @@ impl Action {
             Self::Block(_) => {}
             Self::Load { from, .. } => read(*from),
             Self::Store { to, .. } => write(*to),
-            Self::Row { to, from, .. } => _ = (read(*from), write(*to)),
+            Self::Part(Part { to, from, .. }) => _ = (read(*from), write(*to)),
             Self::Pass { moves, .. } => moves.iter().for_each(|it| _ = (read(it.from), write(it.to))),
             Self::List { inputs, to, .. } => _ = (inputs.iter().copied().for_each(read), write(*to)),
             Self::Enter { frame } => frames[*frame].stacks.iter().for_each(|stack| write(stack.0)),

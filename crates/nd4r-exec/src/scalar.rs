@@ -1,7 +1,5 @@
 //! The instructions on registers. One table defines each opcode, when it is chosen and what it computes.
 
-use std::hint::select_unpredictable;
-
 use nd4r_array::{DType, Element};
 use nd4r_ops::elementwise::{Func, scalar::Number};
 
@@ -191,7 +189,8 @@ macro_rules! opcodes {
                 match self {
                     Self::Move => read(it.a),
                     Self::And => read(it.a) & read(it.b),
-                    Self::Select => select_unpredictable(read(it.a) != 0, read(it.b), read(it.c)),
+                    // A conditional move would choose the register first, and only then start to read it.
+                    Self::Select => ((read(it.b) ^ read(it.c)) & read(it.a).wrapping_neg()) ^ read(it.c),
                     Self::Halve => halve(read(it.a) as i64, read(it.b)) as u64,
                     $($(Self::$name => {
                         let ($a, $b) = (<$type>::read(read(it.a)), <$type>::read(read(it.b)));
@@ -216,7 +215,7 @@ opcodes! {
         Move,
         /// Bitwise, for every type.
         And,
-        /// `b` if `a` is not zero, and `c` otherwise.
+        /// `b` if `a` is 1, and `c` if it is 0.
         Select,
         /// Divides an `int64` by two to the power `b`.
         Halve,

@@ -17,14 +17,18 @@ pub struct Runs<'a> {
 }
 
 impl<'a> Runs<'a> {
+    #[inline]
     pub(crate) fn new(layout: &'a Layout, elements: Range<usize>) -> Self {
         let (shape, strides) = match layout.rank() {
             0 => (&[1][..], &[0][..]),
             _ => (layout.shape(), layout.strides()),
         };
         let left = elements.end.min(layout.len()).saturating_sub(elements.start);
-        let mut runs =
-            Self { shape, strides, index: smallvec![0; shape.len()], position: layout.offset(), left };
+        let index = match Dims::<usize>::new().inline_size() {
+            room if shape.len() <= room => Dims::from_buf_and_len(Default::default(), shape.len()),
+            _ => smallvec![0; shape.len()],
+        };
+        let mut runs = Self { shape, strides, index, position: layout.offset(), left };
         let mut rest = if left == 0 { 0 } else { elements.start };
         for axis in (0..shape.len()).rev() {
             if rest == 0 {

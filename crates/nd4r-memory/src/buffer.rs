@@ -63,7 +63,8 @@ impl Buffer {
         })
     }
 
-    /// Sets the length, leaving the contents unspecified. It allocates only to grow, and is empty if that fails.
+    /// Sets the length. Within the capacity, the bytes that it had stay. Beyond that it allocates, all contents are
+    /// unspecified, and it is empty if that fails.
     #[inline]
     pub fn resize_for_overwrite(&mut self, len: usize) -> Result<()> {
         if len > self.capacity() {

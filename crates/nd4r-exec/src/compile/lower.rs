@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use nd4r_array::DType;
 use nd4r_graph::{Facts, Graph, Kind, Node, Type, ValueId};
-use nd4r_ops::{Need, Op, select::Gather};
+use nd4r_ops::{Need, Op};
 
 use super::liveness;
 use crate::{
@@ -49,7 +49,7 @@ pub(crate) fn lower(graph: &Graph, scalars: bool) -> Code {
 
 pub(super) struct Lowering<'a> {
     pub(super) graph: &'a Graph,
-    facts: Facts,
+    pub(super) facts: Facts,
     pub(super) code: Code,
     scalars: bool,
     /// The node being lowered.
@@ -73,7 +73,7 @@ impl Lowering<'_> {
             self.site = node.describe().into();
             match &node.kind {
                 Kind::Op(_)
-                    if self.scalars && self.depth > 0 && (self.arithmetic(node) || self.row(node)) => {}
+                    if self.scalars && self.depth > 0 && (self.arithmetic(node) || self.part(node)) => {}
                 Kind::Op(op) => self.task(op, node),
                 Kind::List(op) => {
                     let inputs = node.inputs.iter().map(|&input| self.ready_slot(input)).collect();
@@ -111,18 +111,6 @@ impl Lowering<'_> {
             survivors: None,
             live_before: None,
         });
-    }
-
-    /// A gather at one index that is in a register needs no copy.
-    fn row(&mut self, node: &Node) -> bool {
-        let (Some(&Gather { axis }), &[data, index]) = (node.op(), &node.inputs[..]) else { return false };
-        if self.graph.type_of(index).dtype != DType::I64 || !self.is_scalar(index) || !self.is_data(index) {
-            return false;
-        }
-        let (from, index) = (self.ready_slot(data), self.register(index, "the index"));
-        let to = self.define_slot(node.outputs[0]);
-        self.act(Action::Row { to, from, axis, index });
-        true
     }
 
     /// Whether the value is known to have rank 0, and fits a register.
@@ -179,6 +167,9 @@ impl Lowering<'_> {
             return register;
         }
         let register = match self.graph.constant(value) {
+            Some(array) if array.rank() == 0 && array.dtype() == DType::Bool => {
+                self.constant_register(&[array.bytes()[0].min(1)])
+            }
             Some(array) if array.rank() == 0 => self.constant_register(array.bytes()),
             _ => {
                 let (from, to) = (self.ready_slot(value), self.new_register());

@@ -3,6 +3,7 @@
 mod control;
 mod liveness;
 mod lower;
+mod parts;
 mod registers;
 
 pub(crate) use lower::lower;

@@ -1,6 +1,6 @@
 //! Binds as many tasks of a block as the shapes at hand allow.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use nd4r_array::{Layout, evaluate};
 use nd4r_graph::stand_in;
@@ -42,6 +42,7 @@ impl Segment {
     ) -> Result<(), (usize, Error)> {
         let code = &run.program.code;
         self.clear();
+        let mut earlier = mem::take(&mut self.earlier);
         self.end = tasks.start;
         for number in tasks.clone() {
             let task = &code.tasks[number];
@@ -49,12 +50,15 @@ impl Segment {
             if watches && number > tasks.start {
                 break;
             }
-            let late = self.bind_task(number, store, run).map_err(|error| (number, error))?;
+            let kept = earlier.pop_if(|bound| bound.task == number).filter(|_| !watches);
+            let late = self.bind_task(number, kept, store, run).map_err(|error| (number, error))?;
             self.end = number + 1;
             if watches || late {
                 break;
             }
         }
+        earlier.clear();
+        self.earlier = earlier;
         let own = &code.tasks[tasks.start..self.end];
         let defined = |slot: &SlotId| own.binary_search_by(|task| compare(&task.outputs, *slot)).is_ok();
         let given = own.iter().flat_map(|task| &task.inputs).map(|input| input.0);
@@ -70,45 +74,60 @@ impl Segment {
         Ok(())
     }
 
-    /// Returns whether the task's shapes are known only after running.
-    fn bind_task(&mut self, number: usize, store: &mut Store, run: &Run<'_, '_>) -> Result<bool> {
-        let (task, context) = (&run.program.code.tasks[number], &run.program.context);
+    /// Returns whether the task's shapes are known only after running. Its `earlier` binding is kept if
+    /// nothing that it reads has changed.
+    fn bind_task(
+        &mut self,
+        number: usize,
+        earlier: Option<Bound>,
+        store: &mut Store,
+        run: &Run<'_, '_>,
+    ) -> Result<bool> {
+        let task = &run.program.code.tasks[number];
         if task.early {
             compute_early(task, store, run)?;
         }
         if !task.runs {
             return Ok(false);
         }
-        let fact = |&(slot, need): &(SlotId, Need)| match &store.known[slot] {
-            Some(array) if need == Need::Value => array.as_op_input().fact(),
-            None if need == Need::Value => store.slots[slot].view(store.bytes(slot, run.inputs)).fact(),
-            _ => Fact { dtype: store.slots[slot].dtype, layout: &store.slots[slot].layout, value: None },
-        };
-        let facts: SmallVec<[Fact<'_>; 8]> = task.inputs.iter().map(fact).collect();
-        let binding = task.op.bind(&facts, task.op.infer(&facts)?.shapes(), context)?;
-        drop(facts);
-        let work = match binding {
-            Binding::View(layout) => bind_view(task, layout, store)?,
-            Binding::Step(step) => {
-                let count = step.layouts().len();
-                ensure!(
-                    count == 0 || count == task.outputs.len(),
-                    "the op gave unequal numbers of types and shapes"
-                );
-                task.outputs
-                    .clone()
-                    .zip(step.layouts())
-                    .for_each(|(slot, layout)| store.slots[slot].set_layout(layout));
-                Work::run(step, task, store)
-            }
+        let work = match earlier.filter(|bound| bound.stamp == stamp_of(task, store)).map(|bound| bound.work)
+        {
+            Some(Work::Run(running)) => Work::run(running.step, task, store),
+            Some(view) => view,
+            None => bind_op(task, store, run)?,
         };
         let late = matches!(&work, Work::Run(it) if it.step.layouts().is_empty());
         if let Work::Run(running) = &work {
             self.scratch = self.scratch.max(running.step.scratch());
         }
-        self.steps.push(Bound { task: number, work });
+        self.steps.push(Bound { task: number, stamp: stamp_of(task, store), work });
         Ok(late)
     }
+}
+
+/// Stamps only grow, so their sum changes if any of them does.
+fn stamp_of(task: &Task, store: &Store) -> u64 {
+    let slots = task.inputs.iter().map(|input| input.0).chain(task.outputs.clone());
+    slots.map(|slot| store.slots[slot].stamp).sum()
+}
+
+fn bind_op(task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<Work> {
+    let fact = |&(slot, need): &(SlotId, Need)| match &store.known[slot] {
+        Some(array) if need == Need::Value => array.as_op_input().fact(),
+        None if need == Need::Value => store.slots[slot].view(store.bytes(slot, run.inputs)).fact(),
+        _ => Fact { dtype: store.slots[slot].dtype, layout: &store.slots[slot].layout, value: None },
+    };
+    let facts: SmallVec<[Fact<'_>; 8]> = task.inputs.iter().map(fact).collect();
+    let binding = task.op.bind(&facts, task.op.infer(&facts)?.shapes(), &run.program.context)?;
+    drop(facts);
+    let step = match binding {
+        Binding::View(layout) => return bind_view(task, layout, store),
+        Binding::Step(step) => step,
+    };
+    let count = step.layouts().len();
+    ensure!(count == 0 || count == task.outputs.len(), "the op gave unequal numbers of types and shapes");
+    task.outputs.clone().zip(step.layouts()).for_each(|(slot, layout)| store.slots[slot].set_layout(layout));
+    Ok(Work::run(step, task, store))
 }
 
 fn bind_view(task: &Task, layout: Layout, store: &mut Store) -> Result<Work> {

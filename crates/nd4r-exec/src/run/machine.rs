@@ -2,14 +2,13 @@
 
 use std::{ops::Range, time::Instant};
 
-use nd4r_array::Layout;
-use nd4r_indexing::{Dims, resolve_axis, resolve_index};
+use nd4r_array::DType;
 use nd4r_ops::ensure;
 
-use super::{Run, State, store::Location};
+use super::{Run, State, store::Slot};
 use crate::{
     Error, Result,
-    code::{Action, Opcode, Register, SlotId},
+    code::{Action, Opcode},
     scalar::interpret,
 };
 
@@ -20,9 +19,21 @@ impl State {
     pub(super) fn execute(&mut self, run: &mut Run<'_, '_>) -> Result<()> {
         let code = &run.program.code;
         let mut next = 0;
-        while let Some(stop) =
-            interpret(&code.instructions, &mut self.registers, &mut self.frames, &mut next, &mut run.fuel)
-        {
+        loop {
+            let stop = match code.instructions.get(next) {
+                Some(action) if action.opcode == Opcode::Act => {
+                    next += 1;
+                    Some(action)
+                }
+                _ => interpret(
+                    &code.instructions,
+                    &mut self.registers,
+                    &mut self.frames,
+                    &mut next,
+                    &mut run.fuel,
+                ),
+            };
+            let Some(stop) = stop else { return Ok(()) };
             if stop.opcode == Opcode::Act {
                 match &code.actions[stop.a as usize] {
                     (Action::Block(tasks), _) => self.run_block(tasks.clone(), run)?,
@@ -35,7 +46,6 @@ impl State {
                 run.refuel()?;
             }
         }
-        Ok(())
     }
 
     #[inline]
@@ -64,15 +74,16 @@ impl State {
         let store = &mut self.store;
         match *action {
             Action::Load { to, from, what } => {
-                let layout = &store.slots[from].layout;
+                let Slot { layout, dtype, .. } = &store.slots[from];
                 ensure!(layout.len() == 1, "{what} must be one number, but has shape {:?}", layout.shape());
-                self.registers[to as usize] = word(store.bytes(from, run.inputs));
+                let word = word(store.bytes(from, run.inputs));
+                self.registers[to as usize] = if *dtype == DType::Bool { word.min(1) } else { word };
             }
             Action::Store { to, from } => {
                 let size = store.slots[to].dtype.size();
                 store.claim(to, size)?.copy_from_slice(&self.registers[from as usize].to_le_bytes()[..size]);
             }
-            Action::Row { to, from, axis, index } => self.view_row(to, from, axis, index)?,
+            Action::Part(ref part) => self.view_part(part)?,
             Action::Pass { ref moves, frame } => {
                 store.pass(moves, frame.map(|id| &run.program.code.frames[id].locals))
             }
@@ -85,26 +96,6 @@ impl State {
             Action::Exit { frame } => self.exit(frame, run)?,
             Action::Block(_) => unreachable!("blocks locate their own errors"),
         }
-        Ok(())
-    }
-
-    #[inline]
-    fn view_row(&mut self, to: SlotId, from: SlotId, axis: isize, index: Register) -> Result<()> {
-        let [row, whole] =
-            self.store.slots.get_disjoint_mut([to, from]).expect("a row has a slot of its own");
-        let axis = resolve_axis(axis, whole.layout.rank())?;
-        let (size, stride) = (whole.layout.shape()[axis], whole.layout.strides()[axis]);
-        let position = resolve_index(self.registers[index as usize] as i64, axis, size)?;
-        if row.source != (from, whole.stamp) {
-            let (shape, strides): (Dims<_>, Dims<_>) =
-                whole.layout.axes().enumerate().filter(|it| it.0 != axis).map(|it| it.1).unzip();
-            row.set_layout(&Layout::new(&shape, &strides, whole.layout.offset())?.rebased());
-            row.source = (from, whole.stamp);
-        }
-        let (len, bytes) = (row.layout.span().end, row.dtype.size());
-        let first = whole.layout.offset().wrapping_add_signed(position as isize * stride);
-        let start = whole.at.range.start + if len == 0 { 0 } else { (first - row.layout.offset()) * bytes };
-        row.at = Location { place: whole.at.place, range: start..start + len * bytes };
         Ok(())
     }
 

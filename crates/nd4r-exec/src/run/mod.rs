@@ -8,6 +8,7 @@ mod finite;
 mod frames;
 mod lists;
 mod machine;
+mod parts;
 mod plan;
 mod segment;
 mod store;
@@ -17,7 +18,7 @@ use std::time::Instant;
 use nd4r_array::Shape;
 use nd4r_graph::Port;
 
-use self::{segment::Segment, store::Store};
+use self::{parts::Cursor, segment::Segment, store::Store};
 use crate::{
     Datum, FrameProfile, FrameState, Input, Profile, Result, RunOptions, StepProfile, code::Code,
     program::Compiled,
@@ -30,6 +31,7 @@ pub(crate) struct State {
     frames: Vec<FrameState>,
     /// For each frame, the row shape of each stacked output.
     rows: Vec<Vec<Shape>>,
+    cursors: Vec<Cursor>,
     /// Indexed by the first task of each.
     segments: Vec<Option<Box<Segment>>>,
 }
@@ -52,6 +54,7 @@ impl State {
             registers: code.registers.clone(),
             frames: frames.map(|(id, frame)| FrameState::new(id, frame.name.clone(), frame.first)).collect(),
             rows: code.frames.iter().map(|frame| vec![Shape::new(); frame.stacks.len()]).collect(),
+            cursors: vec![Cursor::default(); code.parts],
             segments: code.tasks.iter().map(|_| None).collect(),
         }
     }

@@ -1,9 +1,10 @@
 //! Lays the values of a segment out in the workspace by their lifetimes, and decides what is done in place.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
 
 use nd4r_memory::ALIGNMENT;
-use nd4r_ops::Need;
+use nd4r_ops::{Need, movement::Append};
+use smallvec::{SmallVec, smallvec};
 
 use super::{
     segment::{Bound, Running, Target, Work},
@@ -24,27 +25,27 @@ pub(super) fn plan(steps: &mut [Bound], end: usize, code: &Code, store: &Store) 
     if steps.iter().all(|step| matches!(step.work, Work::View { .. })) {
         return 0;
     }
-    let (mut extents, mut extent_of) = (Vec::<Extent>::new(), HashMap::<SlotId, usize>::new());
-    for Bound { task, work } in steps.iter() {
+    let slots = code.tasks[steps[0].task].outputs.start..code.tasks[end - 1].outputs.end;
+    let (extents, extent_of) = (SmallVec::new(), smallvec![None; slots.len()]);
+    let mut planner = Planner { extents, extent_of, first: slots.start, store };
+    for Bound { task, work, .. } in steps.iter() {
         match *work {
             Work::View { from, to, .. } => {
-                if let Some(&extent) = extent_of.get(&from) {
-                    extent_of.insert(to, extent);
-                    extents[extent].last_read = extents[extent].last_read.max(code.slots[to].last_read);
+                if let Some(extent) = planner.extent(from) {
+                    planner.extent_of[to - slots.start] = Some(extent);
+                    let last_read = &mut planner.extents[extent].last_read;
+                    *last_read = code.slots[to].last_read.max(*last_read);
                 }
             }
             Work::Run(_) => {
                 for slot in code.tasks[*task].outputs.clone() {
-                    extent_of.insert(slot, extents.len());
-                    extents.push(Extent {
-                        last_read: code.slots[slot].last_read.max(*task),
-                        root: extents.len(),
-                    });
+                    let root = planner.extents.len();
+                    planner.extent_of[slot - slots.start] = Some(root);
+                    planner.extents.push(Extent { last_read: code.slots[slot].last_read.max(*task), root });
                 }
             }
         }
     }
-    let mut planner = Planner { extents, extent_of, store };
     for (number, running) in runs(steps) {
         planner.choose_in_place(number, &code.tasks[number], running);
     }
@@ -68,15 +69,20 @@ fn runs(steps: &mut [Bound]) -> impl Iterator<Item = (usize, &mut Running)> {
 }
 
 struct Planner<'a> {
-    extents: Vec<Extent>,
-    /// Only for slots whose bytes this segment writes.
-    extent_of: HashMap<SlotId, usize>,
+    extents: SmallVec<[Extent; 32]>,
+    /// From slot `first` on, for those whose bytes this segment writes.
+    extent_of: SmallVec<[Option<usize>; 32]>,
+    first: SlotId,
     store: &'a Store,
 }
 
 impl Planner<'_> {
+    fn extent(&self, slot: SlotId) -> Option<usize> {
+        *self.extent_of.get(slot.checked_sub(self.first)?)?
+    }
+
     fn root(&self, slot: SlotId) -> Option<usize> {
-        self.extent_of.get(&slot).map(|&extent| self.extents[extent].root)
+        self.extent(slot).map(|extent| self.extents[extent].root)
     }
 
     fn root_of(&self, slot: SlotId) -> Option<&Extent> {
@@ -84,7 +90,7 @@ impl Planner<'_> {
     }
 
     fn choose_in_place(&mut self, number: usize, task: &Task, running: &mut Running) {
-        let mut spent = Vec::new();
+        let mut spent = SmallVec::<[usize; 8]>::new();
         for (output, input) in running.step.overwrites() {
             let (Some(&(from, _)), Some(Target::Cell { len, overwrite: None })) =
                 (task.inputs.get(input), running.targets.get(output))
@@ -93,9 +99,11 @@ impl Planner<'_> {
             };
             let to = task.outputs.start + output;
             let (source, result) = (&self.store.slots[from], &self.store.slots[to]);
+            // Only a cell can have room behind a value.
+            let grows = self.root(from).is_none() && task.op.downcast::<Append>().is_some();
             if spent.contains(&input)
                 || source.dtype.size() != result.dtype.size()
-                || !source.layout.matches(&result.layout)
+                || !(grows || source.layout.matches(&result.layout))
             {
                 continue;
             }
@@ -108,7 +116,7 @@ impl Planner<'_> {
                     {
                         continue;
                     }
-                    let own = self.extent_of[&to];
+                    let own = self.extent(to).expect("every output has an extent");
                     (self.extents[root].last_read, self.extents[own].root) =
                         (self.extents[own].last_read, root);
                     Target::Over(input)
@@ -130,7 +138,7 @@ impl Planner<'_> {
 #[derive(Default)]
 struct Workspace {
     /// Each range in use, with the last task that needs it. Sorted by position.
-    used: Vec<(Range<usize>, usize)>,
+    used: SmallVec<[(Range<usize>, usize); 16]>,
     size: usize,
 }
 

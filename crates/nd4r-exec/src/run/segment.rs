@@ -2,17 +2,17 @@
 
 use std::{mem, ops::Range, time::Instant};
 
-use nd4r_array::{DType, Layout};
+use nd4r_array::{Array, DType, Layout};
 use nd4r_memory::Buffer;
 use nd4r_ops::{Allocate, Call, Need, PerOutput, Step, View, invalid};
 use smallvec::SmallVec;
 
 use super::{
     Run, finite,
-    store::{Location, Place, Slot, Store, outside_workspace},
+    store::{Location, Place, Slot, Store},
 };
 use crate::{
-    Error, Result,
+    Error, Input, Result,
     code::{SlotId, Task},
 };
 
@@ -20,6 +20,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Segment {
     pub(super) steps: Vec<Bound>,
+    /// While it is bound anew: the steps that it had, last first.
+    pub(super) earlier: Vec<Bound>,
     /// The task after its last.
     pub(super) end: usize,
     pub(super) workspace: usize,
@@ -34,6 +36,8 @@ pub(super) struct Segment {
 
 pub(super) struct Bound {
     pub(super) task: usize,
+    /// Tells whether the layouts of its inputs and outputs still hold.
+    pub(super) stamp: u64,
     pub(super) work: Work,
 }
 
@@ -88,7 +92,8 @@ impl Work {
 impl Segment {
     pub(super) fn clear(&mut self) {
         self.scratch = 0;
-        self.steps.clear();
+        mem::swap(&mut self.steps, &mut self.earlier);
+        self.earlier.reverse();
         self.stamps.clear();
         self.watched.clear();
         self.values.clear();
@@ -102,7 +107,7 @@ impl Segment {
                 buffer.resize_for_overwrite(len).map_err(|error| (self.largest_task(), error.into()))?;
             }
         }
-        for Bound { task, work } in &self.steps {
+        for Bound { task, work, .. } in &self.steps {
             match work {
                 Work::View { from, to, range } => {
                     let Location { place, range: Range { start, .. } } = store.slots[*from].at;
@@ -149,32 +154,47 @@ impl Running {
 
     #[inline]
     fn run(&self, task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()> {
+        let [target] = &self.targets[..] else { return self.run_several(task, store, run) };
+        let slot = task.outputs.start;
+        let overwritten = target.place(slot, task, store)?.map(|input| (0, input));
+        let Store { slots, workspace, scratch, cells, known, .. } = store;
+        let (Location { place, range }, overwritten) = (&slots[slot].at, overwritten.as_slice());
+        let lender = Lender { task, overwritten, slots, known, inputs: run.inputs };
+        let scratch = &mut scratch[..self.step.scratch()];
+        if let Place::Cell(cell) = *place {
+            let (before, rest) = cells.split_at_mut(cell);
+            let (own, after) = rest.split_first_mut().expect("the cell exists");
+            let bytes = |at: &Location| match at.place {
+                Place::Cell(other) if other < cell => &before[other][at.range.clone()],
+                Place::Cell(other) => &after[other - cell - 1][at.range.clone()],
+                _ => &workspace[at.range.clone()],
+            };
+            lender.call(&self.step, bytes, &mut [&mut own[range.clone()]], scratch, &mut ())
+        } else {
+            let (before, rest) = workspace.split_at_mut(range.start);
+            let (output, after) = rest.split_at_mut(range.len());
+            let bytes = |at: &Location| match at.place {
+                Place::Cell(cell) => &cells[cell][at.range.clone()],
+                _ if at.range.start < range.start => &before[at.range.clone()],
+                _ => &after[at.range.start - range.end..at.range.end - range.end],
+            };
+            lender.call(&self.step, bytes, &mut [output], scratch, &mut ())
+        }
+    }
+
+    #[inline(never)]
+    fn run_several(&self, task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()> {
         if self.targets.is_empty() {
             return self.run_late(task, store, run);
         }
         let mut overwritten = SmallVec::<[(usize, usize); 8]>::new();
         for (output, target) in self.targets.iter().enumerate() {
-            let slot = task.outputs.start + output;
-            match *target {
-                Target::Workspace(ref range) => {
-                    store.slots[slot].at = Location { place: Place::Workspace, range: range.clone() }
-                }
-                Target::Cell { len, overwrite }
-                    if overwrite.is_none_or(|input| !is_spare(input, task, store)) =>
-                {
-                    store.claim(slot, len)?;
-                }
-                Target::Over(input) | Target::Cell { overwrite: Some(input), .. } => {
-                    store.slots[slot].at = store.slots[task.inputs[input].0].at.clone();
-                    overwritten.push((output, input));
-                }
-                Target::Cell { overwrite: None, .. } => unreachable!("the guard above takes it"),
-            }
+            overwritten
+                .extend(target.place(task.outputs.start + output, task, store)?.map(|input| (output, input)));
         }
         self.call(task, &overwritten, &mut (), store, run)
     }
 
-    #[inline(never)]
     fn run_late(&self, task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()> {
         let cell = |slot: SlotId| {
             (store.slots[slot].dtype, mem::take(&mut store.cells[store.slots[slot].cell]), None)
@@ -191,7 +211,6 @@ impl Running {
     }
 
     /// Lends the step its outputs, and its inputs from what is left.
-    #[inline(always)]
     fn call(
         &self,
         task: &Task,
@@ -201,93 +220,105 @@ impl Running {
         run: &Run<'_, '_>,
     ) -> Result<()> {
         let Store { slots, workspace, scratch, cells, known, .. } = store;
-        let mut invoke = |outputs: &mut [&mut [u8]], gaps: &[(usize, &[u8])], cells: &[Buffer]| {
-            let view = |input: usize| {
-                let (slot, need) = task.inputs[input];
-                let Location { place, range } = &slots[slot].at;
-                if need == Need::Shape || range.is_empty() || overwritten.iter().any(|pair| pair.1 == input) {
-                    return slots[slot].view(&[]);
-                }
-                let (start, bytes) = match outside_workspace(*place, cells, known, run.inputs) {
-                    Some(bytes) => (0, bytes),
-                    None => *gaps.iter().rfind(|gap| gap.0 <= range.start).expect("a gap starts at 0"),
+        let own = &slots[task.outputs.start..][..self.targets.len()];
+        let mut borrowed = SmallVec::<[(usize, usize, Buffer); 4]>::new();
+        let mut writes = SmallVec::<[(usize, usize, usize); 8]>::new();
+        for (output, Slot { at, .. }) in own.iter().enumerate().filter(|(_, slot)| !slot.at.range.is_empty())
+        {
+            match at.place {
+                Place::Cell(cell) => borrowed.push((output, cell, mem::take(&mut cells[cell]))),
+                _ => writes.push((at.range.start, at.range.end, output)),
+            }
+        }
+        writes.sort_unstable();
+        let outcome = {
+            let mut outputs: SmallVec<[&mut [u8]; 8]> = own.iter().map(|_| Default::default()).collect();
+            for (output, _, buffer) in &mut borrowed {
+                outputs[*output] = &mut buffer[own[*output].at.range.clone()];
+            }
+            // The stretches of the workspace between the outputs, with their starts.
+            let (mut position, mut rest) = (0, &mut workspace[..]);
+            let mut gaps = SmallVec::<[(usize, &[u8]); 9]>::new();
+            for &(start, end, output) in &writes {
+                let (gap, tail) = rest.split_at_mut(start - position);
+                gaps.push((position, gap));
+                (outputs[output], rest) = tail.split_at_mut(end - start);
+                position = end;
+            }
+            gaps.push((position, rest));
+            let bytes = |Location { place, range }: &Location| {
+                let (start, bytes) = match *place {
+                    Place::Cell(cell) => (0, &cells[cell][..]),
+                    _ => *gaps.iter().rfind(|gap| gap.0 <= range.start).expect("a gap starts at 0"),
                 };
-                slots[slot].view(&bytes[range.start - start..range.end - start])
+                &bytes[range.start - start..range.end - start]
             };
-            let (few, many): ([View<'_>; 4], SmallVec<[View<'_>; 32]>);
-            let inputs = match task.inputs.len() {
-                count @ 1..=4 => {
-                    let mut views = [view(0); 4];
-                    (1..count).for_each(|input| views[input] = view(input));
-                    few = views;
-                    &few[..count]
-                }
-                count => {
-                    many = (0..count).map(view).collect();
-                    &many[..]
-                }
-            };
-            self.step.run(Call {
-                inputs,
-                outputs,
-                overwritten,
-                scratch: &mut scratch[..self.step.scratch()],
-                late,
-            })
+            let lender = Lender { task, overwritten, slots, known, inputs: run.inputs };
+            lender.call(&self.step, bytes, &mut outputs, &mut scratch[..self.step.scratch()], late)
         };
-        let outputs = &slots[task.outputs.start..][..self.targets.len()];
-        Ok(match outputs {
-            [Slot { at: Location { place: Place::Cell(cell), range }, .. }] => {
-                let mut buffer = mem::take(&mut cells[*cell]);
-                let outcome = invoke(&mut [&mut buffer[range.clone()]], &[(0, workspace)], cells);
-                cells[*cell] = buffer;
-                outcome
-            }
-            [Slot { at: Location { range, .. }, .. }] => {
-                let (before, rest) = workspace.split_at_mut(range.start);
-                let (output, after) = rest.split_at_mut(range.len());
-                invoke(&mut [output], &[(0, before), (range.end, after)], cells)
-            }
-            _ => lend_several(outputs, workspace, cells, &mut invoke),
-        }?)
+        borrowed.iter_mut().for_each(|(_, cell, buffer)| mem::swap(&mut cells[*cell], buffer));
+        outcome
     }
 }
 
-/// Takes the outputs, the stretches of the workspace between them with their starts, and the other cells.
-type Invoke<'a> = dyn FnMut(&mut [&mut [u8]], &[(usize, &[u8])], &[Buffer]) -> nd4r_ops::Result<()> + 'a;
-
-fn lend_several(
-    slots: &[Slot],
-    workspace: &mut [u8],
-    cells: &mut [Buffer],
-    invoke: &mut Invoke<'_>,
-) -> nd4r_ops::Result<()> {
-    let mut borrowed = SmallVec::<[(usize, usize, Buffer); 8]>::new();
-    let mut writes = SmallVec::<[(usize, usize, usize); 8]>::new();
-    for (output, Slot { at, .. }) in slots.iter().enumerate().filter(|(_, slot)| !slot.at.range.is_empty()) {
-        match at.place {
-            Place::Cell(cell) => borrowed.push((output, cell, mem::take(&mut cells[cell]))),
-            _ => writes.push((at.range.start, at.range.end, output)),
-        }
+impl Target {
+    /// Points a slot at the bytes that it is about to get. Returns the input that they held, if any.
+    #[inline(always)]
+    fn place(&self, slot: SlotId, task: &Task, store: &mut Store) -> Result<Option<usize>> {
+        let (at, overwritten) = match *self {
+            Self::Workspace(ref range) => (Location { place: Place::Workspace, range: range.clone() }, None),
+            Self::Over(input) => (store.slots[task.inputs[input].0].at.clone(), Some(input)),
+            Self::Cell { len, overwrite } => {
+                let spare = overwrite.filter(|&input| is_spare(input, task, store));
+                match spare.and_then(|input| store.stretched(task.inputs[input].0, len)) {
+                    Some(at) => (at, spare),
+                    None => return Ok(store.claim(slot, len).map(|_| None)?),
+                }
+            }
+        };
+        store.slots[slot].at = at;
+        Ok(overwritten)
     }
-    writes.sort_unstable();
-    let outcome = {
-        let mut outputs: SmallVec<[&mut [u8]; 8]> = slots.iter().map(|_| Default::default()).collect();
-        for (output, _, buffer) in &mut borrowed {
-            outputs[*output] = &mut buffer[slots[*output].at.range.clone()];
+}
+
+/// Finds the inputs of a task.
+struct Lender<'a> {
+    task: &'a Task,
+    overwritten: &'a [(usize, usize)],
+    slots: &'a [Slot],
+    known: &'a [Option<Array>],
+    inputs: &'a [Input<'a>],
+}
+
+impl<'a> Lender<'a> {
+    /// `bytes` gives what lies in a cell or in the workspace.
+    #[inline(always)]
+    fn call(
+        &self,
+        step: &Step,
+        bytes: impl Fn(&Location) -> &'a [u8],
+        outputs: &mut [&mut [u8]],
+        scratch: &mut [u8],
+        late: &mut dyn Allocate,
+    ) -> Result<()> {
+        const FEW: usize = 6;
+        let count = self.task.inputs.len();
+        let (mut few, mut many) = ([self.slots[0].view(&[]); FEW], SmallVec::<[View<'_>; 32]>::new());
+        let views = if count <= FEW {
+            &mut few[..count]
+        } else {
+            many.resize(count, few[0]);
+            &mut many[..]
+        };
+        for (input, (view, &(slot, need))) in views.iter_mut().zip(&self.task.inputs).enumerate() {
+            let (slot, spent) = (&self.slots[slot], self.overwritten.iter().any(|pair| pair.1 == input));
+            *view = slot.view(match need == Need::Shape || spent || slot.at.range.is_empty() {
+                true => &[],
+                false => slot.at.borrowed(self.known, self.inputs).unwrap_or_else(|| bytes(&slot.at)),
+            });
         }
-        let (mut position, mut rest, mut gaps) = (0, workspace, SmallVec::<[(usize, &[u8]); 9]>::new());
-        for (start, end, output) in writes {
-            let (gap, tail) = rest.split_at_mut(start - position);
-            gaps.push((position, gap));
-            (outputs[output], rest) = tail.split_at_mut(end - start);
-            position = end;
-        }
-        gaps.push((position, rest));
-        invoke(&mut outputs, &gaps, cells)
-    };
-    borrowed.into_iter().for_each(|(_, cell, buffer)| cells[cell] = buffer);
-    outcome
+        Ok(step.run(Call { inputs: views, outputs, overwritten: self.overwritten, scratch, late })?)
+    }
 }
 
 fn reads(input: &&(SlotId, Need)) -> bool {

@@ -129,8 +129,11 @@ impl Store {
     /// The bytes of a slot.
     #[inline]
     pub(super) fn bytes<'a>(&'a self, slot: SlotId, inputs: &'a [Input<'a>]) -> &'a [u8] {
-        let Location { place, range } = &self.slots[slot].at;
-        &outside_workspace(*place, &self.cells, &self.known, inputs).unwrap_or(&self.workspace)[range.clone()]
+        let at = &self.slots[slot].at;
+        at.borrowed(&self.known, inputs).unwrap_or_else(|| match at.place {
+            Place::Cell(cell) => &self.cells[cell][at.range.clone()],
+            _ => &self.workspace[at.range.clone()],
+        })
     }
 
     pub(super) fn view<'a>(&'a self, slot: SlotId, inputs: &'a [Input<'a>]) -> Result<ArrayView<'a>> {
@@ -139,9 +142,18 @@ impl Store {
     }
 
     /// Points a slot at `len` bytes of its own cell, which are about to be written.
-    #[inline]
+    #[inline(always)]
     pub(super) fn claim(&mut self, slot: SlotId, len: usize) -> nd4r_memory::Result<&mut [u8]> {
         let number = self.slots[slot].cell;
+        if len != self.cells[number].len() {
+            self.resize(number, len)?;
+        }
+        self.slots[slot].at = Location { place: Place::Cell(number), range: 0..len };
+        Ok(&mut self.cells[number])
+    }
+
+    #[inline(never)]
+    fn resize(&mut self, number: usize, len: usize) -> nd4r_memory::Result<()> {
         let cell = &mut self.cells[number];
         if len > cell.capacity() {
             // A value that has grown once will likely grow again.
@@ -149,9 +161,19 @@ impl Store {
             *cell = Buffer::recycled(len.saturating_add(spare))?;
             self.large.extend((len >= LARGE).then_some(number));
         }
-        cell.resize_for_overwrite(len)?;
-        self.slots[slot].at = Location { place: Place::Cell(number), range: 0..len };
-        Ok(cell)
+        cell.resize_for_overwrite(len)
+    }
+
+    /// The `len` bytes that start with those of a slot, if its cell has that many.
+    #[inline]
+    pub(super) fn stretched(&mut self, slot: SlotId, len: usize) -> Option<Location> {
+        let Location { place: place @ Place::Cell(cell), ref range } = self.slots[slot].at else {
+            return None;
+        };
+        let (cell, range) = (&mut self.cells[cell], range.start..range.start.checked_add(len)?);
+        let fits = range.end <= cell.len()
+            || (range.end <= cell.capacity() && cell.resize_for_overwrite(range.end).is_ok());
+        fits.then_some(Location { place, range })
     }
 
     /// Frees the large cells that none of these slots refers to. A later claim finds them in the buffer cache.
@@ -261,21 +283,22 @@ impl Store {
     }
 }
 
-/// All the bytes of a place, unless it is the workspace.
-#[inline(always)]
-pub(super) fn outside_workspace<'a>(
-    place: Place,
-    cells: &'a [Buffer],
-    known: &'a [Option<Array>],
-    inputs: &'a [Input<'a>],
-) -> Option<&'a [u8]> {
-    match place {
-        Place::Workspace => None,
-        Place::Cell(cell) => Some(&cells[cell]),
-        Place::Known(slot) => known[slot].as_ref().map(|array| array.bytes()),
-        Place::Input(position) => match inputs[position] {
-            Input::Tensor(view) => Some(view.bytes()),
-            Input::List(_) | Input::Absent => None,
-        },
+impl Location {
+    /// The bytes, if they are those of a constant or an input.
+    #[inline(always)]
+    pub(super) fn borrowed<'a>(
+        &self,
+        known: &'a [Option<Array>],
+        inputs: &'a [Input<'a>],
+    ) -> Option<&'a [u8]> {
+        let all = match self.place {
+            Place::Workspace | Place::Cell(_) => return None,
+            Place::Known(slot) => known[slot].as_ref()?.bytes(),
+            Place::Input(position) => match inputs[position] {
+                Input::Tensor(view) => view.bytes(),
+                Input::List(_) | Input::Absent => return None,
+            },
+        };
+        Some(&all[self.range.clone()])
     }
 }

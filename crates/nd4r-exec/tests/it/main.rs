@@ -7,6 +7,7 @@ mod allocation;
 mod cases;
 mod control;
 mod dataflow;
+mod moving;
 mod random_graphs;
 mod rewrites;
 mod runner;

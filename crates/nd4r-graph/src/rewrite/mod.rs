@@ -3,6 +3,7 @@
 //! None of them raises an error: a node that fails is left to fail if it ever runs.
 
 mod chains;
+mod cycles;
 mod dead;
 mod epilogue;
 mod fold;
@@ -12,7 +13,7 @@ mod merge;
 mod prepare;
 mod softmax;
 
-use crate::{Graph, Node, ValueId};
+use crate::{Graph, Kind, Node, ValueId};
 use nd4r_ops::Context;
 
 impl Graph {
@@ -21,8 +22,11 @@ impl Graph {
         dead::remove(self);
         fold::constants(self, context);
         dead::remove(self);
-        hoist::invariants(self);
-        hoist::scanned_products(self);
+        if self.has_loops() {
+            cycles::steady(self);
+            hoist::invariants(self);
+            hoist::scanned_products(self);
+        }
         layer_norm::recognise(self);
         softmax::recognise(self);
         epilogue::fold_scales(self);
@@ -32,6 +36,12 @@ impl Graph {
         epilogue::fuse_activations(self);
         chains::fuse_reductions(self);
         dead::remove(self);
+    }
+
+    fn has_loops(&self) -> bool {
+        let mut found = false;
+        self.for_each_node(|node| found |= matches!(node.kind, Kind::Loop(_)));
+        found
     }
 
     /// How often each value is used, as an output of the graph too.

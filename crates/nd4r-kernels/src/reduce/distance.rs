@@ -77,6 +77,8 @@ const STEPS: usize = 64;
 const PANEL: usize = 16;
 /// The lines of all panels, which stay in the first-level cache.
 const ROOM: usize = 128;
+/// The rows that are measured at once. Their sums hide each other's latency.
+const TOGETHER: usize = 4;
 
 /// Many short rows, each against the same few. Those are transposed, so that each lane measures one of them and
 /// no sum crosses lanes.
@@ -114,14 +116,25 @@ impl<'a> Few<'a> {
                 line[column % PANEL] = value;
             }
         }
-        let chunk = (32usize << 10).div_ceil(len * count) * count;
+        let many = layouts[1 - side]
+            .clone()
+            .select(layouts[0].rank() - 1, 0)
+            .expect("there are columns")
+            .coalesced();
+        let (chunk, zeros) = ((32usize << 10).div_ceil(len * count) * count, [T::ZERO; Self::LONGEST]);
         cpu.for_each(Chunks::new(output, chunk), |task, output| {
-            let starts = layouts[1 - side].runs(task * chunk..task * chunk + output.len());
-            dispatch!(cpu.isa(), simd => for ((start, _), output) in starts.zip(output.chunks_exact_mut(count)) {
-                let row = &data[1 - side][start..start + len];
+            let (first, step) = (task * chunk / count, many.step());
+            let runs = many.runs(first..first + output.len() / count);
+            let mut starts = runs.flat_map(|(start, len)| (0..len as isize).map(move |row| start.wrapping_add_signed(row * step)));
+            dispatch!(cpu.isa(), simd => for output in output.chunks_mut(TOGETHER * count) {
+                // The last rows are filled up with zeros, whose results are dropped.
+                let mut rows = [&zeros[..len]; TOGETHER];
+                for (row, start) in rows.iter_mut().zip(&mut starts) {
+                    *row = &data[1 - side][start..start + len];
+                }
                 match metric {
-                    Metric::Manhattan => across(simd, row, &panels, output, #[inline(always)] |apart| apart.abs()),
-                    _ => across(simd, row, &panels, output, #[inline(always)] |apart| apart * apart),
+                    Metric::Manhattan => across(simd, rows, &panels, count, output, #[inline(always)] |apart| apart.abs()),
+                    _ => across(simd, rows, &panels, count, output, #[inline(always)] |apart| apart * apart),
                 }
             });
             if metric == Metric::Euclidean {
@@ -131,27 +144,34 @@ impl<'a> Few<'a> {
     }
 }
 
-/// Sums the terms of the differences between `row` and each column, in two chains that hide each other's latency.
+/// Sums the terms of the differences between each row and each of `count` columns.
 #[inline(always)]
 fn across<S: Simd, T: Real>(
     simd: S,
-    row: &[T],
+    [a, b, c, d]: [&[T]; TOGETHER],
     panels: &[[T; PANEL]],
+    count: usize,
     output: &mut [T],
     term: impl Fn(T::Vector<S>) -> T::Vector<S>,
 ) {
-    let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::ZERO));
-    for (group, output) in output.chunks_mut(lanes).enumerate() {
-        let (mut older, mut newer, first) = (zero, zero, group * lanes);
-        let lines = &panels[first / PANEL * row.len()..][..row.len()];
-        for (&value, line) in row.iter().zip(lines) {
+    let (lanes, mut first) = (T::Vector::<S>::LEN, 0);
+    while first < count {
+        let mut sums = [T::Vector::<S>::splat(simd, T::ZERO); TOGETHER];
+        let lines = &panels[first / PANEL * a.len()..];
+        for ((((line, &a), &b), &c), &d) in lines.iter().zip(a).zip(b).zip(c).zip(d) {
             let column = T::Vector::<S>::from_slice(simd, &line[first % PANEL..][..lanes]);
-            (older, newer) = (newer, older + term(column - value));
+            for (sum, value) in sums.iter_mut().zip([a, b, c, d]) {
+                *sum += term(column - value);
+            }
         }
-        match output.len() {
-            len if len == lanes => (older + newer).store_slice(output),
-            len => output.copy_from_slice(&(older + newer).as_slice()[..len]),
+        for (row, sum) in sums.into_iter().enumerate() {
+            match output.get_mut(row * count + first..(row + 1) * count) {
+                Some(rest) if rest.len() >= lanes => sum.store_slice(&mut rest[..lanes]),
+                Some(rest) => rest.copy_from_slice(&sum.as_slice()[..rest.len()]),
+                None => {}
+            }
         }
+        first += lanes;
     }
 }
 

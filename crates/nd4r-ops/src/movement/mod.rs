@@ -48,7 +48,7 @@ mod slice;
 mod triangle;
 
 pub use axes::{BroadcastTo, Expand, Squeeze, Transpose, Unsqueeze};
-pub use concat::Concat;
+pub use concat::{Append, Concat};
 pub use frames::Frames;
 pub use length::CommonLength;
 use nd4r_indexing::{Shape, copy::Plan};
@@ -64,7 +64,7 @@ use crate::{Context, Result, Step, cost::Work};
 pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<BroadcastTo>().register::<Expand>().register::<Transpose>();
     registry.register::<Squeeze>().register::<Unsqueeze>();
-    registry.register::<Concat>().register::<Pad>().register::<Roll>();
+    registry.register::<Append>().register::<Concat>().register::<Pad>().register::<Roll>();
     registry.register::<Repeat>().register::<Tile>();
     registry.register::<Diag>().register::<Triangle>();
     registry.register::<CommonLength>().register::<Frames>();
