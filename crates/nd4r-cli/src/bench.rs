@@ -33,8 +33,8 @@ pub struct Bench {
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
-    /// Also show the time of each step, from further runs
-    #[arg(long, conflicts_with = "json")]
+    /// Also show the time and the bytes of each step and loop, from further runs
+    #[arg(long)]
     profile: bool,
     #[command(flatten)]
     engine: Engine,
@@ -54,6 +54,8 @@ struct Figures {
     workspace_bytes: usize,
     threads: usize,
     instruction_set: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<Profile>,
 }
 
 impl Bench {
@@ -72,10 +74,9 @@ impl Bench {
         while times.len() < FEWEST_RUNS || (start.elapsed() < self.seconds && times.len() < MOST_RUNS) {
             times.push(time(None)?);
         }
-        if self.profile {
-            let mut profile = Profile::default();
-            times.iter().try_for_each(|_| time(Some(&mut profile)).map(drop))?;
-            write!(out, "{profile}")?;
+        let mut profile = self.profile.then(Profile::default);
+        if let Some(profile) = &mut profile {
+            times.iter().try_for_each(|_| time(Some(profile)).map(drop))?;
         }
         times.sort_unstable();
         let millis = |time: Duration| time.as_secs_f64() * 1e3;
@@ -90,10 +91,14 @@ impl Bench {
             workspace_bytes: runner.workspace_bytes(),
             threads: program.cpu().threads(),
             instruction_set: program.cpu().isa().name(),
+            profile,
         };
         if self.json {
             writeln!(out, "{}", serde_json::to_string(&figures)?)?;
             return Ok(Status::Success);
+        }
+        if let Some(profile) = &figures.profile {
+            write!(out, "{profile}")?;
         }
         let Figures { median_ms, min_ms, p90_ms, runs, first_result_ms, load_ms, .. } = figures;
         writeln!(out, "median        {median_ms:.3} ms (fastest {min_ms:.3}, 90% within {p90_ms:.3})")?;

@@ -11,6 +11,7 @@ mod engine;
 mod files;
 mod inputs;
 mod inspect;
+mod observe;
 mod outputs;
 mod run;
 mod verify;

@@ -45,7 +45,7 @@ pub fn save(out: &Path, tensors: &[(String, &ArrayView<'_>)], sources: &[PathBuf
 pub fn refuse_overwrite(path: &Path, sources: &[PathBuf]) -> Result<()> {
     match sources.iter().find(|source| is_same_file(path, source)) {
         Some(source) => Err(format!(
-            "writing {} would replace the input {}; choose another -o",
+            "writing {} would replace the input {}; choose another name",
             path.display(),
             source.display()
         )

@@ -5,12 +5,15 @@ use std::{io::Write, path::PathBuf, time::Instant};
 use clap::Args;
 use nd4r::{
     RunOptions,
-    exec::{Outputs, Profile},
+    exec::Outputs,
     graph::Datum,
     memory::{ByteCount, peak_resident_bytes},
 };
 
-use crate::{Result, Status, classes, demo, engine::Engine, inputs::Job, inspect::statistics, outputs};
+use crate::{
+    Result, Status, classes, demo, engine::Engine, inputs::Job, inspect::statistics, observe::Observe,
+    outputs,
+};
 
 #[derive(Args)]
 pub struct Run {
@@ -25,38 +28,39 @@ pub struct Run {
     /// A text file with the name of one class on each line
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
-    /// Show the time of each step and the cycles of each loop
-    #[arg(long)]
-    profile: bool,
+    #[command(flatten)]
+    observe: Observe,
     #[command(flatten)]
     engine: Engine,
 }
 
 impl Run {
     pub fn execute(self, out: &mut dyn Write) -> Result<Status> {
+        self.observe.traced(|sources| self.run(out, sources))
+    }
+
+    fn run(&self, out: &mut dyn Write, sources: &mut Vec<PathBuf>) -> Result<Status> {
         let labels = self.labels.as_deref().map(classes::read_labels).transpose()?;
         let labels = labels.or_else(|| self.job.model.is_none().then(demo::labels));
         let start = Instant::now();
         let program = self.engine.load(self.job.model.as_deref())?;
         let loading = start.elapsed();
         let inputs = self.job.read_inputs(program.inputs())?;
-        let (mut profile, start) = (Profile::default(), Instant::now());
-        let options =
-            RunOptions { profile: self.profile.then_some(&mut profile), ..self.engine.run_options() };
+        let (mut profile, start) = (self.observe.new_profile(), Instant::now());
+        let options = RunOptions { profile: profile.as_mut(), ..self.engine.run_options() };
         let results = self.engine.enforce_timeout(|| {
             program.runner().run_with(inputs.values.iter().map(|(name, datum)| (name, datum)), options)
         })?;
         let running = start.elapsed();
+        sources.extend(inputs.files.iter().chain(&self.job.model).chain(&self.labels).cloned());
         if let Some(path) = &self.output {
-            let sources: Vec<_> =
-                inputs.files.iter().chain(&self.job.model).chain(&self.labels).cloned().collect();
-            outputs::save(path, &outputs::tensors(&results), &sources)?;
+            outputs::save(path, &outputs::tensors(&results), sources)?;
         }
         if self.job.model.is_none() {
             writeln!(out, "no model is given, so this is {}", demo::INTRODUCTION)?;
         }
         self.summarise(out, &results, labels.as_deref())?;
-        if self.profile {
+        if let Some(profile) = profile {
             write!(out, "{profile}")?;
         }
         writeln!(out, "time: {loading:.2?} to load, {running:.2?} to run on {}", program.cpu())?;

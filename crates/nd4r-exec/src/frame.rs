@@ -13,13 +13,11 @@ pub struct FrameState {
     pub(crate) limit: u64,
     pub(crate) active: bool,
     pub(crate) rewind: bool,
-    /// The cycles of the times that the loop was entered and left earlier in this run.
-    pub(crate) earlier_cycles: u64,
 }
 
 impl FrameState {
     pub(crate) fn new(id: usize, name: Arc<str>, first: usize) -> Self {
-        Self { id, name, first, cycles: 0, limit: 0, active: false, rewind: false, earlier_cycles: 0 }
+        Self { id, name, first, cycles: 0, limit: 0, active: false, rewind: false }
     }
 
     /// The loop's number in its program. An outer loop has a lower one than those inside it.

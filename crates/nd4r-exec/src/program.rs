@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use nd4r_graph::{Graph, Port};
 use nd4r_memory::Budget;
 use nd4r_ops::{Context, Cpu};
+use tracing::info_span;
 
 use crate::{Result, Runner, code::Code, compile};
 
@@ -54,13 +55,13 @@ impl Program {
         let context = Context::new(cpu);
         if rewrites && !check_finite {
             budget.confine(|| {
-                graph.optimize(&context);
-                graph.prepare(&context)
+                info_span!("rewrite").in_scope(|| graph.optimize(&context));
+                info_span!("prepare").in_scope(|| graph.prepare(&context))
             })?;
             // Folding leaves its intermediate results in the buffer cache.
             nd4r_memory::trim();
         }
-        let code = compile::lower(&graph, !check_finite);
+        let code = info_span!("lower").in_scope(|| compile::lower(&graph, !check_finite));
         let output_names = graph.outputs().iter().map(|port| port.name.clone()).collect();
         Ok(Self(Arc::new(Compiled { graph, code, context, check_finite, budget, output_names })))
     }

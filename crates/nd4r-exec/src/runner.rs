@@ -9,9 +9,13 @@ use std::{
     time::Duration,
 };
 
-use smallvec::{SmallVec, smallvec};
+use nd4r_array::ArrayViewMut;
+use smallvec::SmallVec;
 
-use crate::{Error, FrameState, Input, Outputs, Profile, Program, Result, run::State};
+use crate::{Error, FrameState, Input, Outputs, Profile, Program, Result, program::Compiled, run::State};
+
+/// Inputs in the program's order. There is room on the stack for the caches of a large decoder.
+type Ordered<'a> = SmallVec<[Input<'a>; 256]>;
 
 /// The bound steps and the memory of one [`Program`]. A new input shape only rebinds.
 ///
@@ -31,7 +35,7 @@ pub struct RunOptions<'a> {
     pub timeout: Option<Duration>,
     /// Called at the end of each cycle of each loop.
     pub on_cycle: Option<&'a mut dyn FnMut(&FrameState)>,
-    /// Where to add the time of each step and the cycles of each loop.
+    /// Where to add the time and the bytes of each step and loop.
     pub profile: Option<&'a mut Profile>,
 }
 
@@ -70,27 +74,74 @@ impl Runner {
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
         options: RunOptions<'_>,
     ) -> Result<Outputs> {
-        let mut ordered: SmallVec<[Input<'a>; 8]> = smallvec![Input::Absent; self.program.inputs().len()];
-        for (turn, (name, input)) in inputs.into_iter().enumerate() {
-            let position = self.position_of(name.as_ref(), turn)?;
-            if !matches!(std::mem::replace(&mut ordered[position], input.into()), Input::Absent) {
-                return Err(Error::Input(format!("input {:?} is given twice", name.as_ref())));
-            }
-        }
+        let mut ordered = Ordered::new();
+        self.put_in_order(inputs, &mut ordered)?;
         self.run_in_order(&ordered, options)
     }
 
     /// Runs on one input for each of [`Program::inputs`], in that order.
     pub fn run_in_order(&mut self, inputs: &[Input<'_>], options: RunOptions<'_>) -> Result<Outputs> {
+        let values = self.run_then(inputs, options, |state, program| state.take_outputs(program, inputs))?;
+        Ok(Outputs { names: self.program.0.output_names.clone(), values })
+    }
+
+    /// Runs on named inputs, and writes each of [`Program::outputs`] to a view of its type and shape, with any
+    /// strides. After an error the views are as they were.
+    ///
+    /// While the shapes stay the same, such a run on one thread allocates nothing.
+    pub fn run_into<'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
+        outputs: &mut [ArrayViewMut<'_>],
+        options: RunOptions<'_>,
+    ) -> Result<()> {
+        let (mut ordered, ports) = (Ordered::new(), self.program.outputs());
+        self.put_in_order(inputs, &mut ordered)?;
+        if outputs.len() != ports.len() {
+            return Err(Error::Input(format!("expected {} outputs, found {}", ports.len(), outputs.len())));
+        }
+        if let Some((port, view)) =
+            ports.iter().zip(&*outputs).find(|(port, view)| port.ty != view.dtype().into())
+        {
+            let (name, own, given) = (&port.name, port.ty, view.dtype());
+            return Err(Error::Input(format!("output {name:?} is {own}, but its array is {given}")));
+        }
+        self.run_then(&ordered, options, |state, program| state.copy_outputs(program, &ordered, outputs))
+    }
+
+    fn run_then<T>(
+        &mut self,
+        inputs: &[Input<'_>],
+        options: RunOptions<'_>,
+        finish: impl FnOnce(&mut State, &Compiled) -> Result<T>,
+    ) -> Result<T> {
         let (program, ports) = (&*self.program.0, self.program.inputs());
         if inputs.len() != ports.len() {
             return Err(Error::Input(format!("expected {} inputs, found {}", ports.len(), inputs.len())));
         }
         inputs.iter().zip(ports).try_for_each(|(input, port)| input.check(port))?;
         let mut state = self.state.take().unwrap_or_else(|| Box::new(State::new(&program.code)));
-        let values = program.budget.confine(|| state.run(program, inputs, options))?;
+        let outputs = program.budget.confine(|| {
+            state.run(program, inputs, options)?;
+            finish(&mut state, program)
+        })?;
         self.state = Some(state);
-        Ok(Outputs { names: program.output_names.clone(), values })
+        Ok(outputs)
+    }
+
+    fn put_in_order<'a>(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
+        ordered: &mut Ordered<'a>,
+    ) -> Result<()> {
+        ordered.resize(self.program.inputs().len(), Input::Absent);
+        for (turn, (name, input)) in inputs.into_iter().enumerate() {
+            let position = self.position_of(name.as_ref(), turn)?;
+            if !matches!(std::mem::replace(&mut ordered[position], input.into()), Input::Absent) {
+                return Err(Error::Input(format!("input {:?} is given twice", name.as_ref())));
+            }
+        }
+        Ok(())
     }
 
     /// The bytes that it holds for intermediate values and scratch space.

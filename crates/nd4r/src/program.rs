@@ -16,6 +16,7 @@ pub fn load_program(path: impl AsRef<Path>) -> Result<Program> {
 
 /// [`load_program`] with a choice of threads and checks.
 pub fn load_program_with(path: impl AsRef<Path>, options: Options) -> Result<Program> {
+    let _span = tracing::info_span!("load").entered();
     #[cfg(feature = "onnx")]
     if !is_program_file(&path) {
         return Ok(Program::compile_with(options.budget.confine(|| load_graph(path))?, options)?);

@@ -172,3 +172,19 @@ fn names_stay_text_in_a_printed_graph() {
     folder.expect("inspect model.onnx --graph dot", 0, r#"label="Add\na\"b\\N&amp;lt;\n1.0""#);
     folder.expect("inspect model.onnx --graph text --optimized", 0, "float32[?, ?] = Add(%0)");
 }
+
+#[test]
+fn a_profile_and_a_trace_name_their_steps() {
+    let folder = with_model(&["a \"b\"\n<c>"]);
+    let figures = folder.run("bench model.onnx -i x.npy --seconds 0 --json --profile", 0);
+    let profile = &serde_json::from_str::<Value>(&figures).unwrap()["profile"];
+    let step = &profile["steps"][0];
+    assert_eq!([&profile["runs"], &step["calls"], &step["output_bytes"]], [5, 5, 5 * 12]);
+
+    folder.run("run model.onnx -i x.npy --trace trace.json", 0);
+    let events: Vec<Value> = serde_json::from_slice(&fs::read(folder.path("trace.json")).unwrap()).unwrap();
+    let begun: Vec<_> =
+        events.iter().filter(|event| event["ph"] == "B").map(|event| &event["name"]).collect();
+    assert_eq!(begun, ["load", "rewrite", "prepare", "lower", "run", step["node"].as_str().unwrap()]);
+    folder.expect("run model.onnx -i x.npy --trace x.npy", 2, "would replace the input x.npy");
+}

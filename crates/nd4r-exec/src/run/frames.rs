@@ -19,7 +19,10 @@ use crate::{
 
 impl State {
     #[inline]
-    pub(super) fn enter(&mut self, id: usize, run: &Run<'_, '_>) {
+    pub(super) fn enter(&mut self, id: usize, run: &mut Run<'_, '_>) {
+        if run.observed {
+            run.open_frame(id);
+        }
         let (code, frame) = (&run.program.code.frames[id], &mut self.frames[id]);
         let count = code.count.map(|count| (self.registers[count as usize] as i64).max(0) as u64);
         (frame.cycles, frame.limit, frame.active) = (0, count.unwrap_or(u64::MAX), true);
@@ -64,10 +67,13 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn exit(&mut self, id: usize, run: &Run<'_, '_>) -> Result<()> {
+    pub(super) fn exit(&mut self, id: usize, run: &mut Run<'_, '_>) -> Result<()> {
         let (code, frame) = (&run.program.code.frames[id], &mut self.frames[id]);
         let cycles = frame.cycles;
-        (frame.active, frame.rewind, frame.earlier_cycles) = (false, false, frame.earlier_cycles + cycles);
+        (frame.active, frame.rewind) = (false, false);
+        if run.observed {
+            run.close_frame(cycles);
+        }
         if let (0, Some(outline)) = (cycles, &code.outline) {
             self.rows[id] = self.infer_rows(outline, run)?;
         }

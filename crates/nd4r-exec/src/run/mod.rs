@@ -8,6 +8,8 @@ mod finite;
 mod frames;
 mod lists;
 mod machine;
+mod observe;
+mod outputs;
 mod parts;
 mod plan;
 mod segment;
@@ -18,11 +20,8 @@ use std::time::Instant;
 use nd4r_array::Shape;
 use nd4r_graph::Port;
 
-use self::{parts::Cursor, segment::Segment, store::Store};
-use crate::{
-    Datum, FrameProfile, FrameState, Input, Profile, Result, RunOptions, StepProfile, code::Code,
-    program::Compiled,
-};
+use self::{observe::OpenFrame, parts::Cursor, segment::Segment, store::Store};
+use crate::{Datum, FrameState, Input, Result, RunOptions, code::Code, program::Compiled};
 
 /// What a runner keeps between runs.
 pub(crate) struct State {
@@ -44,6 +43,10 @@ struct Run<'a, 'b> {
     deadline: Option<Instant>,
     /// The work that may still be done before the next look at the clock and the cancel flag.
     fuel: isize,
+    /// Whether steps and loops are profiled, traced or checked.
+    observed: bool,
+    /// In an observed run, the loops around the present step, outermost first.
+    open: Vec<OpenFrame>,
 }
 
 impl State {
@@ -59,29 +62,27 @@ impl State {
         }
     }
 
-    /// The inputs must have been checked. After an error the state is not fit for another run.
+    /// Leaves the outputs in their slots. The inputs must have been checked. After an error the state is not fit for another run.
     pub(crate) fn run(
         &mut self,
         program: &Compiled,
         inputs: &[Input<'_>],
         mut options: RunOptions<'_>,
-    ) -> Result<Vec<Datum>> {
+    ) -> Result<()> {
         let code = &program.code;
         let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         if let Some(profile) = &mut options.profile {
-            begin_profile(profile, code);
+            profile.begin_run(code);
         }
         self.admit(code, program.graph.inputs(), inputs)?;
-        let mut run = Run { program, inputs, options, deadline, fuel: 0 };
+        let span = tracing::trace_span!("run").entered();
+        let observed = program.check_finite || options.profile.is_some() || !span.is_disabled();
+        let mut run = Run { program, inputs, options, deadline, fuel: 0, observed, open: Vec::new() };
         run.refuel()?;
-        self.execute(&mut run)?;
-        for frame in &mut self.frames {
-            let cycles = std::mem::take(&mut frame.earlier_cycles);
-            if let Some(profile) = &mut run.options.profile {
-                profile.frames[frame.id()].cycles += cycles;
-            }
-        }
-        self.store.take_outputs(code, inputs, &program.context)
+        let outcome = self.execute(&mut run);
+        // Spans must end innermost first.
+        while run.open.pop().is_some() {}
+        outcome
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
@@ -104,14 +105,4 @@ impl State {
         }
         Ok(())
     }
-}
-
-fn begin_profile(profile: &mut Profile, code: &Code) {
-    if profile.steps.len() != code.tasks.len() || profile.frames.len() != code.frames.len() {
-        let steps =
-            code.tasks.iter().map(|task| StepProfile { node: task.site.to_string(), ..Default::default() });
-        let frames = code.frames.iter().map(|frame| FrameProfile { name: frame.name.to_string(), cycles: 0 });
-        *profile = Profile { runs: 0, steps: steps.collect(), frames: frames.collect() };
-    }
-    profile.runs += 1;
 }

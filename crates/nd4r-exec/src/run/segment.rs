@@ -1,6 +1,6 @@
 //! A run of bound steps, and how each gets its storage.
 
-use std::{mem, ops::Range, time::Instant};
+use std::{mem, ops::Range};
 
 use nd4r_array::{Array, DType, Layout};
 use nd4r_memory::Buffer;
@@ -8,7 +8,7 @@ use nd4r_ops::{Allocate, Call, Need, PerOutput, Step, View, invalid};
 use smallvec::SmallVec;
 
 use super::{
-    Run, finite,
+    Run,
     store::{Location, Place, Slot, Store},
 };
 use crate::{
@@ -114,8 +114,8 @@ impl Segment {
                     store.slots[*to].at = Location { place, range: start + range.start..start + range.end };
                 }
                 Work::Run(running) => {
-                    let outcome = match run.program.check_finite || run.options.profile.is_some() {
-                        true => running.run_watched(*task, store, run),
+                    let outcome = match run.observed {
+                        true => running.run_observed(*task, store, run),
                         false => running.run(&run.program.code.tasks[*task], store, run),
                     };
                     outcome.and_then(|()| run.spend(running.weight)).map_err(|error| (*task, error))?;
@@ -132,28 +132,8 @@ impl Segment {
 }
 
 impl Running {
-    #[cold]
-    fn run_watched(&self, number: usize, store: &mut Store, run: &mut Run<'_, '_>) -> Result<()> {
-        let task = &run.program.code.tasks[number];
-        let before = run
-            .program
-            .check_finite
-            .then(|| finite::survey(task.inputs.iter().filter(reads).map(|it| it.0), store, run));
-        let start = run.options.profile.is_some().then(Instant::now);
-        self.run(task, store, run)?;
-        if let (Some(profile), Some(start)) = (&mut run.options.profile, start) {
-            let step = &mut profile.steps[number];
-            (step.time, step.calls) = (step.time + start.elapsed(), step.calls + 1);
-            store.slots[task.outputs.start].layout.shape().clone_into(&mut step.shape);
-        }
-        if let Some(before) = before {
-            finite::survey(task.outputs.clone(), store, run)?.no_worse_than(before?)?;
-        }
-        Ok(())
-    }
-
     #[inline]
-    fn run(&self, task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()> {
+    pub(super) fn run(&self, task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()> {
         let [target] = &self.targets[..] else { return self.run_several(task, store, run) };
         let slot = task.outputs.start;
         let overwritten = target.place(slot, task, store)?.map(|input| (0, input));

@@ -32,12 +32,13 @@ pub(super) struct Store {
     pub(super) known: Vec<Option<Array>>,
     /// For each slot: its list or optional.
     pub(super) data: Vec<Datum>,
-    holders: Vec<SlotId>,
+    /// The slots of lists and optionals.
+    pub(super) holders: Vec<SlotId>,
 }
 
 pub(super) struct Slot {
     pub(super) dtype: DType,
-    is_tensor: bool,
+    pub(super) is_tensor: bool,
     /// Rebased.
     pub(super) layout: Layout,
     /// Changes whenever the layout or the known value does.
@@ -236,45 +237,6 @@ impl Store {
                 self.owners.swap(cell, old);
             }
         }
-    }
-
-    pub(super) fn take_outputs(
-        &mut self,
-        code: &Code,
-        inputs: &[Input<'_>],
-        context: &Context,
-    ) -> Result<Vec<Datum>> {
-        let mut outputs = Vec::with_capacity(code.outputs.len());
-        for (position, &slot) in code.outputs.iter().enumerate() {
-            outputs.push(match self.slots[slot].is_tensor {
-                true => {
-                    Datum::Tensor(self.take_tensor(slot, &code.outputs[position + 1..], inputs, context)?)
-                }
-                false => self.data[slot].clone(),
-            });
-        }
-        self.holders.iter().for_each(|&slot| self.data[slot] = Datum::Absent);
-        Ok(outputs)
-    }
-
-    /// Hands the slot's cell over if no later output needs it, and copies otherwise.
-    fn take_tensor(
-        &mut self,
-        slot: SlotId,
-        later: &[SlotId],
-        inputs: &[Input<'_>],
-        context: &Context,
-    ) -> Result<Array> {
-        let Slot { dtype, layout, at, .. } = &self.slots[slot];
-        if let Place::Cell(cell) = at.place
-            && layout.is_contiguous()
-            && at.range.start == 0
-            && self.cells[cell].capacity() <= at.range.end.saturating_mul(2).max(64)
-            && later.iter().all(|&other| self.slots[other].at.place != at.place)
-        {
-            return Ok(Array::from_storage(mem::take(&mut self.cells[cell]), *dtype, layout.clone())?);
-        }
-        self.copy_out(slot, inputs, context)
     }
 
     /// A row-major copy of a slot.

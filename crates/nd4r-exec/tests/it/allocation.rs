@@ -1,8 +1,8 @@
 //! What a run allocates and holds.
 
 use nd4r_array::{Array, DType, prelude::*};
-use nd4r_exec::{Options, Program};
-use nd4r_graph::{Builder, Graph, Result, Value};
+use nd4r_exec::{Options, Profile, Program, RunOptions};
+use nd4r_graph::{Builder, Dim, Graph, Result, Value};
 use nd4r_memory::{CountingAllocator, Workspace};
 use nd4r_ops::Cpu;
 
@@ -123,5 +123,62 @@ fn an_eager_loop_stops_allocating_in_a_workspace() -> Test {
     let (plain, scoped) = (last_of_ten(&cycle), last_of_ten(&|x| workspace.scope(|| cycle(x))));
     assert!(plain.1 > 0);
     assert_eq!(scoped, (plain.0, 0));
+    Ok(())
+}
+
+#[test]
+fn a_repeated_run_into_the_callers_outputs_allocates_nothing() -> Test {
+    let wave = |shape: &[usize]| {
+        Array::from_vec((0..shape.iter().product()).map(|it| (it as f32).sin()).collect(), shape)
+    };
+    let (builder, x, w) = (Builder::new(), wave(&[300, 90])?, wave(&[90, 90])?);
+    let input = builder.input("x", DType::F32, [Dim::named("batch"), 90.into()])?;
+    let layer = |_, [x]: [Value; 1]| Ok([x.matmul(&w)?.tanh()?.softmax(1)?]);
+    let [y] = builder.repeat("layers", 3, [input.relu()?], layer)?;
+    let graph = builder.finish([("y", y.transpose()?), ("best", y.argmax(1)?), ("x", input)])?;
+    let mut runner =
+        Program::compile_with(graph, Options { cpu: Cpu::serial(), ..Options::default() })?.runner();
+    let expected = runner.run([("x", &x)])?;
+    let mut arrays =
+        [0, 1, 2].map(|place| Array::zeros(expected[place].shape(), expected[place].dtype()).unwrap());
+    let mut views = arrays.each_mut().map(|array| array.view_mut().unwrap());
+    let mut run = || runner.run_into([("x", &x)], &mut views, Default::default()).unwrap();
+    (0..2).for_each(|_| run());
+    assert_eq!(CountingAllocator::measure_thread(|| (0..5).for_each(|_| run()))?.1.count, 0);
+
+    let short = runner.run_into([("x", &x.narrow(0, 0, 7)?)], &mut views, Default::default());
+    assert_eq!(
+        short.unwrap_err().to_string(),
+        r#"output "y" has shape [90, 7], but its array has [90, 300]"#
+    );
+    views.swap(0, 1);
+    let swapped = runner.run_into([("x", &x)], &mut views, Default::default());
+    assert_eq!(swapped.unwrap_err().to_string(), r#"output "y" is float32, but its array is int64"#);
+    assert_eq!(arrays, [0, 1, 2].map(|place| expected[place].clone()));
+    Ok(())
+}
+
+#[test]
+fn a_growing_value_is_copied_only_now_and_then() -> Test {
+    const ROW: usize = 1 << 12;
+    let graph = looped(Array::zeros(&[2, 1, ROW], DType::I64)?, |i, x| {
+        concat([&x, &x.narrow(1, 0, 1)?.try_add(i)?], 1)
+    })?;
+    let mut runner =
+        Program::compile_with(graph, Options { cpu: Cpu::serial(), ..Options::default() })?.runner();
+    let (mut profile, cycles) = (Profile::default(), int(100));
+    let last = runner
+        .run_with([("n", &cycles)], RunOptions { profile: Some(&mut profile), ..Default::default() })?;
+    assert_eq!(
+        last[0].take(1, 0)?.take(0, 1)?.to_vec::<i64>()?,
+        [0].into_iter().chain(0..100).collect::<Vec<_>>()
+    );
+    let step = profile.steps.iter().find(|step| step.node.starts_with("Append")).unwrap();
+    assert_eq!(
+        (step.calls, step.frame, step.output_bytes),
+        (100, Some(0), (2..102).sum::<u64>() * 16 * ROW as u64)
+    );
+    assert!(step.in_place > 60, "{step:?}");
+    assert!(profile.frames[0].output_bytes > step.output_bytes && profile.frames[0].time >= step.time);
     Ok(())
 }
