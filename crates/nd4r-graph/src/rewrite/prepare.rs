@@ -88,6 +88,8 @@ impl Packer<'_> {
                 forms[forms.len() - 1]
             });
             self.uses.release(graph, original);
+            // An original that was computed would stay in the buffer cache, beside its packed form.
+            nd4r_memory::trim();
         }
         Ok(())
     }
