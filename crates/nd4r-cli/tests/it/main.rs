@@ -3,5 +3,6 @@
 mod files;
 mod folder;
 mod models;
+mod programs;
 #[path = "../../../nd4r-onnx/tests/it/writer.rs"]
 mod writer;

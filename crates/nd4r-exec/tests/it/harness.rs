@@ -97,6 +97,12 @@ impl Case<'_> {
                 for (name, inputs) in &layouts {
                     judge(&format!("{tracing:?}, {name}"), run(&mut runner, inputs))?;
                 }
+                if tracing == Tracing::Weights {
+                    let options = Options { cpu: CPUS[0][0].clone(), rewrites, ..Options::default() };
+                    let loaded = crate::files::through_a_file(&graph, options).map_err(text);
+                    let found = loaded.and_then(|program| run(&mut program.runner(), self.inputs));
+                    judge("from a program file", found)?;
+                }
                 for cpus in CPUS.iter().filter(|_| tracing != Tracing::FreeShapes) {
                     let [one, three] = cpus.each_ref().map(|cpu| {
                         let mut runner = compile(&graph, cpu, rewrites)?.runner();

@@ -7,6 +7,7 @@ mod allocation;
 mod cases;
 mod control;
 mod dataflow;
+mod files;
 mod moving;
 mod random_graphs;
 mod rewrites;

@@ -4,7 +4,10 @@ use nd4r_array::{Array, DType, Tolerance};
 use nd4r_exec::{Options, Program};
 use nd4r_graph::Graph;
 
-use crate::harness::{agree, run};
+use crate::{
+    files::through_a_file,
+    harness::{agree, run},
+};
 
 pub type Test = Result<(), Box<dyn std::error::Error>>;
 
@@ -18,10 +21,15 @@ pub fn ints(values: &[i64], shape: &[usize]) -> Array {
     Array::from_slice(values, shape).unwrap()
 }
 
-/// Runs the graph twice on one runner, with rewrites on and off.
+/// Runs the graph twice on one runner, as it is written, and then as a program file holds it after the rewrites.
 pub fn expect(graph: &Graph, inputs: &[Array], expected: &[Array]) -> Test {
     for rewrites in [false, true] {
-        let program = Program::compile_with(graph.clone(), Options { rewrites, ..Options::default() })?;
+        let options = Options { rewrites, ..Options::default() };
+        let program = if rewrites {
+            through_a_file(graph, options)?
+        } else {
+            Program::compile_with(graph.clone(), options)?
+        };
         let mut runner = program.runner();
         for _ in 0..2 {
             let outcome =
