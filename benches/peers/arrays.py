@@ -1,5 +1,6 @@
-"""Time NumPy and PyTorch (2 threads) on the array rows. Prints {row: {peer: microseconds}} as JSON."""
+"""Time NumPy and PyTorch on the array rows. Prints {row: {peer: microseconds}} as JSON."""
 
+import argparse
 import json
 import statistics
 import time
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Form = Callable[..., object]
 
-torch.set_num_threads(2)
 RNG = np.random.default_rng(0)
 
 
@@ -78,8 +78,10 @@ def measure(inputs: Sequence[Array], with_numpy: Form, with_torch: Form) -> dict
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps(
-            {name: measure(inputs, with_numpy, with_torch) for name, inputs, with_numpy, with_torch in rows()}
-        )
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help="the default is all")
+    parser.add_argument("--threads", type=int, default=2, help="for PyTorch")
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+    chosen = (row for row in rows() if not args.rows or row[0] in args.rows)
+    print(json.dumps({name: measure(inputs, *forms) for name, inputs, *forms in chosen}))

@@ -14,12 +14,20 @@ SMALL = ("add_256", "exp_256", "sum_256", "argmax_256", "chain_256", "matmul_f32
 UNSET = ("-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE")
 
 
+def time_array_peers(*flags: object) -> dict[str, Figures]:
+    """Returns {row: {peer: microseconds}}, from arrays.py in a process of its own."""
+    times: dict[str, Figures] = json.loads(
+        call("env", *UNSET, sys.executable, "-B", HERE / "arrays.py", *flags)
+    )
+    return times
+
+
 def measure(binary: str, rounds: int) -> dict[str, Figures]:
     """Returns {row: {library: median microseconds}}. Only ndarray may lack a row."""
     ours, theirs = [], []
     for _ in range(rounds):
         ours.append(json.loads(call(binary, "--json")))
-        theirs.append(json.loads(call("env", *UNSET, sys.executable, "-B", HERE / "arrays.py")))
+        theirs.append(time_array_peers())
         if unmatched := ours[-1].keys() ^ theirs[-1].keys():
             raise RuntimeError(f"only one side has the rows {', '.join(sorted(unmatched))}")
     ndarray = json.loads(call(binary, "--json", "--ndarray"))

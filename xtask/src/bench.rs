@@ -1,44 +1,105 @@
-//! Builds and starts the benchmarks in `benches/`.
+//! Builds and starts the benchmarks in `benches/`. Measuring, judging and reporting are `nd4r-perf`'s.
+
+use std::{env, fs, path::PathBuf, process::Command, thread};
 
 use crate::{
     Result,
     python::Python,
-    shell::{Run, binary, cargo, target},
+    shell::{Run, binary, cargo, command, target},
 };
 
 const NETWORKS: [&str; 6] = ["resnet18", "resnet50", "mobilenetv3", "minilm_16", "minilm_128", "gpt2_decode"];
 
 pub fn run(words: &[&str]) -> Result {
+    let is_for_rows = |word: &&str| ["--json", "--ndarray"].contains(word);
+    let flags = Vec::from_iter(words.iter().copied().filter(|word| word.starts_with('-')));
     match words {
-        ["arrays", "--peers"] => {
-            cargo("build --release --package nd4r-benches --bin arrays").run()?;
-            peers()?.command("benches/peers/compare_arrays.py").arg(binary("release", "arrays")).run()
+        ["arrays", "--table"] => {
+            python()?.command("benches/peers/compare_arrays.py").arg(build("arrays")?).run()
         }
-        ["arrays", rest @ ..] => {
-            cargo("run --quiet --release --package nd4r-benches --bin arrays --").args(rest).run()
+        ["arrays", rest @ ..] if !flags.is_empty() && flags.iter().all(is_for_rows) => {
+            command(build("arrays")?).args(rest).run()
         }
-        ["race", cases @ ..] => race(if cases.is_empty() { &NETWORKS } else { cases }),
-        _ => cargo("bench --package nd4r-benches --").args(words).run(),
+        ["counts"] | ["counts", "--update"] => {
+            counts(cargo("run --quiet --package nd4r-benches --bin counts --").args(flags))
+        }
+        ["criterion", rest @ ..] => cargo("bench --package nd4r-benches --").args(rest).run(),
+        ["race", rest @ ..] => race(rest),
+        _ => suite(words),
     }
 }
 
-/// Writes the cases that are not there yet, which for a network means downloading its weights.
-fn race(cases: &[&str]) -> Result {
-    let (python, folder) = (peers()?, target().join("cases"));
-    python.command("benches/peers/loops.py").arg(&folder).run()?;
-    let missing: Vec<_> =
-        cases.iter().filter(|case| !folder.join(case).join("model.onnx").exists()).collect();
-    if !missing.is_empty() {
-        python.command("benches/peers/networks.py").arg(&folder).args(missing).run()?;
+/// Runs the `counts` binary without the user's profile, which could steer the engine.
+pub fn counts(command: &mut Command) -> Result {
+    command.env("XDG_CACHE_HOME", target().join("no-profile")).run()
+}
+
+/// The suite's exit status is the gate's answer, so it becomes ours.
+fn suite(words: &[&str]) -> Result {
+    let mut suite = command(build("suite")?);
+    let (peers, words): (Vec<&str>, Vec<&str>) = words.iter().partition(|&&word| word == "--peers");
+    if !peers.is_empty() && !words.contains(&"--help") {
+        add_peers(&mut suite, &words)?;
     }
-    cargo("build --release --package nd4r-cli").run()?;
+    std::process::exit(suite.args(words).status()?.code().unwrap_or(2))
+}
+
+/// Adds the ONNX cases to the suite, and times the peers on all that `words` select.
+fn add_peers(suite: &mut Command, words: &[&str]) -> Result {
+    let (python, folder) = (python()?, target().join("cases"));
+    write_cases(&python, &[])?;
+    let mut cases = Vec::from_iter(NETWORKS.map(|network| folder.join(network)));
+    cases.extend(
+        fs::read_dir(&folder)?.flatten().map(|it| it.path()).filter(|case| case.join("loop").exists()),
+    );
+    cases[NETWORKS.len()..].sort();
+    let cases = [("ND4R_CASES", env::join_paths(cases)?)];
+    let listed = command(suite.get_program()).envs(cases.clone()).args(words).arg("--list").text()?;
+
+    let chosen = Vec::from_iter(listed.lines().filter_map(|name| name.strip_prefix("onnx/")));
+    let (rten, times) = (target().join("rten"), target().join("peer-times.json"));
+    if !chosen.is_empty() {
+        write_cases(&python, &chosen)?;
+        cargo("build --release --manifest-path benches/peers/rten/Cargo.toml --target-dir")
+            .arg(&rten)
+            .run()?;
+    }
     python
-        .command("benches/peers/race.py")
-        .arg(binary("release", "nd4r"))
-        .args(cases.iter().map(|case| folder.join(case)))
-        .run()
+        .command("benches/peers/times.py")
+        .args([&times, &rten.join("release/rten-peer")])
+        .arg(thread::available_parallelism()?.to_string())
+        .args(listed.lines())
+        .envs(cases.clone())
+        .text()?;
+    suite.envs(cases).arg("--peer-times").arg(times);
+    Ok(())
 }
 
-fn peers() -> Result<Python> {
+fn race(words: &[&str]) -> Result {
+    let (flags, cases): (Vec<&str>, Vec<&str>) = words.iter().partition(|word| word.starts_with("--"));
+    let (python, cases) = (python()?, if cases.is_empty() { &NETWORKS[..] } else { &cases });
+    write_cases(&python, cases)?;
+    cargo("build --release --package nd4r-cli").run()?;
+    let folders = cases.iter().map(|case| target().join("cases").join(case));
+    python.command("benches/peers/race.py").arg(binary("release", "nd4r")).args(folders).args(flags).run()
+}
+
+/// Writes the loops, and those of `cases` that are not there yet, which means downloading their weights.
+fn write_cases(python: &Python, cases: &[&str]) -> Result {
+    let folder = target().join("cases");
+    python.command("benches/peers/loops.py").arg(&folder).run()?;
+    let missing = Vec::from_iter(cases.iter().filter(|case| !folder.join(case).join("model.onnx").exists()));
+    if !missing.is_empty() {
+        eprint!("{}", python.command("benches/peers/networks.py").arg(&folder).args(missing).text()?);
+    }
+    Ok(())
+}
+
+fn build(name: &str) -> Result<PathBuf> {
+    cargo("build --release --package nd4r-benches --bin").arg(name).run()?;
+    Ok(binary("release", name))
+}
+
+fn python() -> Result<Python> {
     Python::install("python-peers", "benches/peers/requirements.txt")
 }

@@ -1,7 +1,7 @@
 //! The checks that a change must pass.
 
 use crate::{
-    Result,
+    Result, bench,
     python::Python,
     shell::{Run, binary, cargo, command, target},
     tidy,
@@ -9,7 +9,7 @@ use crate::{
 
 type Part = fn() -> Result;
 
-const PARTS: [(&str, Part); 3] = [("lint", lint), ("test", test), ("python", python)];
+const PARTS: [(&str, Part); 4] = [("lint", lint), ("test", test), ("counts", counts), ("python", python)];
 
 pub fn run(chosen: &[&str]) -> Result {
     if let Some(unknown) = chosen.iter().find(|&&name| PARTS.iter().all(|part| part.0 != name)) {
@@ -23,6 +23,7 @@ pub fn run(chosen: &[&str]) -> Result {
 fn lint() -> Result {
     cargo("fmt --all --check").run()?;
     cargo("fmt --check --manifest-path xtask/fuzz/Cargo.toml").run()?;
+    cargo("fmt --check --manifest-path benches/peers/rten/Cargo.toml").run()?;
     cargo("clippy --locked --workspace --all-features --all-targets -- -D warnings").run()?;
     cargo("doc --locked --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings").run()?;
     tidy::run()
@@ -36,14 +37,24 @@ fn test() -> Result {
     example("detect").arg(target().join("detected.png")).run()
 }
 
+/// The performance gate that needs no clock.
+fn counts() -> Result {
+    build_binaries()?;
+    bench::counts(&mut command(binary("debug", "counts")))
+}
+
+/// With the same targets and features as the tests, nothing beneath is built again.
+fn build_binaries() -> Result {
+    cargo("build --workspace --all-features --bins --tests").run()
+}
+
 /// Lints the Python sources, and checks nd4r against NumPy, Pillow and ONNX's own tests.
 fn python() -> Result {
     let python = Python::install("python-checks", "xtask/python/requirements.txt")?;
     for tool in ["ruff check", "ruff format --check", "mypy"] {
         python.command("-m").args(tool.split(' ')).run()?;
     }
-    // With the same targets and features as the tests, nothing beneath is built again.
-    cargo("build --workspace --all-features --bins --tests").run()?;
+    build_binaries()?;
     for (script, program) in
         [("numpy_cases", "nd4r-numpy-check"), ("file_matrix", "nd4r"), ("node_check", "nd4r")]
     {

@@ -12,10 +12,16 @@ use std::process::ExitCode;
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
-  ci [lint|test|python]...   run the checks that CI runs, or some of them
+  ci [PART]...               run the checks that CI runs, or some of lint, test, counts and python
   tidy                       check the edges between crates, and that each builds alone
-  bench [FILTER]             run the criterion benchmarks
-  bench arrays [--json]      time the array rows; --peers sets them beside NumPy, PyTorch and ndarray
+  bench [FILTER]...          measure the suite, or its arrays, kernels, models, loops or sweeps
+      --against REV          fail if it is slower or needs more memory than at a git revision
+      --save NAME            keep the figures, for --baseline NAME to judge against
+      --peers                add NumPy, PyTorch, ONNX Runtime, OpenVINO and rten to the report
+      --help                 list the other options
+  bench counts [--update]    check or record allocation counts, planned bytes and step counts
+  bench criterion [FILTER]   run the suite's benchmarks under Criterion
+  bench arrays --json        print the array rows' times; --table sets them beside the peers' in Markdown
   bench race [CASE]...       race models and loops against ONNX Runtime, OpenVINO, ncnn and XLA";
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -29,7 +29,8 @@ const LAYERS: [(&str, &[&str]); 13] = [
 ];
 
 /// What must not be compiled for a crate with these flags, however indirectly.
-const ABSENT: [(&str, &[&str]); 4] = [
+const ABSENT: [(&str, &[&str]); 5] = [
+    ("nd4r-perf --all-features", &["nd4r-indexing", "nd4r-types", "clap"]),
     ("nd4r-io --all-features", &["nd4r-kernels", "nd4r-ops"]),
     ("nd4r-array --no-default-features", &["nd4r-kernels", "nd4r-ops"]),
     ("nd4r --all-features", &["clap", "cc"]),

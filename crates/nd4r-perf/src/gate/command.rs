@@ -45,6 +45,7 @@ struct Options {
     #[cfg(feature = "report")]
     report: Option<PathBuf>,
     json: bool,
+    list: bool,
 }
 
 #[derive(Default, PartialEq)]
@@ -54,7 +55,6 @@ enum Action {
     Revision(String),
     Binary(PathBuf),
     Baseline(PathBuf),
-    List,
     Serve,
     Help,
 }
@@ -98,7 +98,7 @@ impl Options {
             "--against" => action = Some(Action::Revision(parsed(flag, value()?)?)),
             "--against-binary" => action = Some(Action::Binary(value()?.into())),
             "--baseline" => action = Some(Action::Baseline(baseline_path(value()?))),
-            "--list" => action = Some(Action::List),
+            "--list" => self.list = true,
             "--serve" => action = Some(Action::Serve),
             "--help" | "-h" => action = Some(Action::Help),
             "--save" => self.save = Some(baseline_path(value()?)),
@@ -131,7 +131,7 @@ impl Options {
         self.peers.as_deref().map(read_peers).transpose()?;
         let mut run = match &self.action {
             Action::Help => return print(USAGE).map(|()| ExitCode::SUCCESS),
-            Action::List => {
+            _ if self.list => {
                 let names = gate.names(&this)?;
                 let lines = names.benchmarks.iter().chain(&names.sweeps).map(|name| format!("{name}\n"));
                 return print(&String::from_iter(lines)).map(|()| ExitCode::SUCCESS);
