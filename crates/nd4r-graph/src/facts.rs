@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use nd4r_array::{Array, ArrayView, DType, Layout, Shape, evaluate};
-use nd4r_ops::{Context, Fact, Inferred, Need, Op};
+use nd4r_ops::{Context, Fact, Inferred, Need, Op, movement::ShapeOf};
 use smallvec::smallvec;
 
 use crate::{Graph, Kind, Loop, Node, Port, Region, ValueId};
@@ -221,10 +221,20 @@ impl Facts {
     /// a squeeze of every axis, gives two answers.
     fn ranks(&self, graph: &Graph, op: &dyn Op, inputs: &[ValueId]) -> Option<Vec<Known>> {
         let given = inputs.iter().map(|&input| self.rank(graph, input)).collect::<Option<Vec<_>>>()?;
+        // It has an element for each axis, whatever their sizes.
+        if op.downcast::<ShapeOf>().is_some() {
+            let inferred = self.infer(graph, op, inputs, Some(1))?.ok()?;
+            return Some(inferred.shapes().iter().cloned().map(Known::Shape).collect());
+        }
         if let Some(rank) = op.rank(&given) {
             return Some(vec![Known::of_rank(rank)]);
         }
-        let [ones, twos] = [1, 2].map(|size| {
+        // The length of a computed shape decides the rank. Ones stand in for it, and only they are sure to fit.
+        let unknown = |(input, &value): (usize, &ValueId)| {
+            op.needs(input) == Need::Value && self.value(graph, value).is_none()
+        };
+        let sizes = if inputs.iter().enumerate().any(unknown) { [1, 1] } else { [1, 2] };
+        let [ones, twos] = sizes.map(|size| {
             let inferred = self.infer(graph, op, inputs, Some(size))?.ok()?;
             Some(inferred.shapes().iter().map(|shape| shape.len()).collect::<Vec<_>>())
         });
@@ -243,6 +253,16 @@ impl Facts {
         let mut known = Vec::with_capacity(inputs.len());
         for (input, &value) in inputs.iter().enumerate() {
             known.push(match (op.needs(input), trial) {
+                (Need::Value, Some(_)) if self.value(graph, value).is_none() => {
+                    static ONE: i64 = 1;
+                    let shape =
+                        self.shape(graph, value).filter(|_| graph.type_of(value).dtype == DType::I64)?;
+                    let few = shape.iter().product::<usize>() <= SMALL && !shape.contains(&0);
+                    (
+                        Layout::scalar().broadcast_to(shape).ok().filter(|_| few)?,
+                        Some(bytemuck::bytes_of(&ONE)),
+                    )
+                }
                 (Need::Value, _) => {
                     self.value(graph, value).map(|array| (array.layout().clone(), Some(array.bytes())))?
                 }
