@@ -6,6 +6,7 @@
 
 pub mod copy;
 pub mod elementwise;
+pub mod forest;
 pub mod gather;
 pub mod gemm;
 pub mod random;

@@ -19,6 +19,7 @@
 //! # Ok::<(), nd4r_indexing::Error>(())
 //! ```
 
+mod attention;
 mod dots;
 mod driver;
 mod epilogue;
@@ -30,6 +31,7 @@ mod plan;
 mod small;
 mod tile;
 
+pub use attention::{Attention, Blank, Operands};
 pub(crate) use dots::inner;
 pub(crate) use driver::Source;
 pub use epilogue::{Activation, Addend, Epilogue};

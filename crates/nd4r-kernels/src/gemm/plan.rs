@@ -20,6 +20,13 @@ pub(super) const MOST_ROWS: usize = 43 * TILE_ROWS;
 /// The most pieces that a long depth is cut into.
 pub(super) const MOST_SPLITS: usize = 32;
 
+/// A depth is split if it is at least this long, and the output is small.
+const LONG: usize = 1 << 14;
+const SMALL_OUTPUT: usize = 4096;
+
+/// The most depth that a task packs at once.
+const DEPTH_BLOCK: usize = 384;
+
 /// A planned product of batches of matrices. It writes a row-major output.
 pub struct Product {
     pub(super) cpu: Cpu,
@@ -144,6 +151,12 @@ impl Cut {
     }
 }
 
+/// Scratch bytes that are enough for any product of at most this depth, on one thread with no activation.
+pub(super) fn most_scratch(dtype: DType, depth: usize) -> usize {
+    let partial = if depth >= LONG { MOST_SPLITS * SMALL_OUTPUT * dtype.size() } else { 0 };
+    partial + depth.clamp(1, DEPTH_BLOCK) * GROUP
+}
+
 /// About how long one core takes over `products` multiplications, of operands that have `elements` in all.
 #[inline]
 pub fn work_nanos(dtype: DType, products: usize, elements: usize) -> usize {
@@ -179,12 +192,12 @@ impl Product {
             // Few rows leave nothing to reuse, so what counts is long streams from memory, and few at once.
             Method::Packed if m <= TILE_ROWS => 2048,
             Method::InPlace if m <= 2 * TILE_ROWS && far_rows && b_extent > 1 << 16 => 16,
-            _ => 384,
+            _ => DEPTH_BLOCK,
         };
         let depth_block =
             if depth <= depth_block { depth.max(1) } else { depth.div_ceil(depth.div_ceil(depth_block)) };
         let strip_width = if dtype.is_float() { tile::tile_width(cpu.isa(), m) } else { LINE };
-        let long = depth >= 1 << 14 && batches == 1 && m.saturating_mul(n) <= 4096;
+        let long = depth >= LONG && batches == 1 && m.saturating_mul(n) <= SMALL_OUTPUT;
         let packs =
             method == Method::PackAsNeeded || method == Method::InPlace && !(n * size).is_multiple_of(LINE);
         let mut product = Self {

@@ -1,15 +1,18 @@
 //! Matrix products and their epilogues.
 
+mod attention;
 mod epilogue;
 mod general;
 mod matmul;
 
+pub use attention::Attention;
 pub use epilogue::Epilogue;
 pub(crate) use epilogue::{Fused, Output, prepare_weights};
 pub use general::Contract;
 pub use matmul::{MatMul, PackedMatMul, matmul_shape};
-pub use nd4r_kernels::gemm::Small;
+pub use nd4r_kernels::gemm::{Blank, Small};
 
 pub(crate) fn register(registry: &mut crate::Registry) {
+    registry.register::<Attention>();
     registry.register::<Contract>().register::<MatMul>().register::<PackedMatMul>();
 }

@@ -3,7 +3,7 @@
 /// Implements [`Op`](crate::Op) for a type whose method `layout(&self, inputs)` gives a view of input 0.
 /// The closure lists its [`Integers`](crate::Integers).
 macro_rules! view_op {
-    ($type:ty, |$op:pat_param| $parameters:expr) => {
+    ($type:ty, |$op:pat_param| $parameters:expr $(, rank $rank:literal)?) => {
         impl $crate::Op for $type {
             fn types(&self, inputs: &[nd4r_types::DType]) -> Result<$crate::PerOutput<nd4r_types::DType>> {
                 let $op = self;
@@ -24,6 +24,10 @@ macro_rules! view_op {
                 self.layout(inputs).map($crate::Binding::View)
             }
 
+            $(fn rank(&self, _: &[usize]) -> Option<usize> {
+                Some($rank)
+            })?
+
             fn needs(&self, input: usize) -> $crate::Need {
                 let $op = self;
                 $crate::Integers::need(&$parameters, input)
@@ -38,7 +42,9 @@ macro_rules! view_op {
 
 mod axes;
 mod concat;
+mod conform;
 mod frames;
+mod heads;
 mod length;
 mod pad;
 mod repeat;
@@ -49,7 +55,9 @@ mod triangle;
 
 pub use axes::{BroadcastTo, Expand, Squeeze, Transpose, Unsqueeze};
 pub use concat::{Append, Concat};
+pub use conform::{Conform, Extent};
 pub use frames::Frames;
+pub use heads::{MergeHeads, SplitHeads};
 pub use length::CommonLength;
 use nd4r_indexing::{Shape, copy::Plan};
 pub use pad::{Pad, PadMode, Roll, Widths};
@@ -66,6 +74,7 @@ pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<Squeeze>().register::<Unsqueeze>();
     registry.register::<Append>().register::<Concat>().register::<Pad>().register::<Roll>();
     registry.register::<Repeat>().register::<Tile>();
+    registry.register::<Conform>().register::<MergeHeads>().register::<SplitHeads>();
     registry.register::<Diag>().register::<Triangle>();
     registry.register::<CommonLength>().register::<Frames>();
     registry.register::<Contiguous>().register::<Flatten>().register::<Reshape>();

@@ -121,7 +121,7 @@ impl Op for Contiguous {
     }
 }
 
-fn view_or_copy(input: &Fact<'_>, shapes: &[Shape], context: &Context) -> Result<Binding> {
+pub(super) fn view_or_copy(input: &Fact<'_>, shapes: &[Shape], context: &Context) -> Result<Binding> {
     input
         .layout
         .reshape(&shapes[0])?
