@@ -25,6 +25,11 @@ impl Earlier<'_> {
         self.producer(value).filter(|node| node.outputs.len() == 1 && self.uses.of(value) == 1)
     }
 
+    /// How often `value` is used.
+    pub(super) fn uses(&self, value: ValueId) -> usize {
+        self.uses.of(value)
+    }
+
     /// Removes a [private](Self::private) node, so that it can be merged into its user.
     pub(super) fn take(&mut self, value: ValueId) -> Node {
         self.nodes[self.positions[&value]].take().expect("it was found before")

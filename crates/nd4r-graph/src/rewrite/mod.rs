@@ -2,6 +2,7 @@
 //!
 //! None of them raises an error: a node that fails is left to fail if it ever runs.
 
+mod attention;
 mod chains;
 mod cycles;
 mod dead;
@@ -29,6 +30,7 @@ impl Graph {
         }
         layer_norm::recognise(self);
         softmax::recognise(self);
+        attention::recognise(self);
         epilogue::fold_scales(self);
         dead::remove(self);
         epilogue::fuse_addends(self);
