@@ -15,8 +15,14 @@ use crate::{Graph, Kind, Node, ValueId};
 /// The nodes that this makes needless are left for dead-code removal, since others may use them.
 pub(super) fn recognise(graph: &mut Graph) {
     graph.merge_nodes(|graph, earlier, node| {
-        let (x, op) = softmax(earlier, node).filter(|found| graph.type_of(found.0).dtype.is_float())?;
-        Some(Node { kind: Kind::Op(Arc::new(op)), inputs: vec![x], ..node.clone() })
+        let (x, op) = softmax(earlier, node)?;
+        // In 16 bits each node's rounding shows in a probability, and ONNX's Softmax is imported to keep it.
+        let dtype = graph.type_of(x).dtype;
+        (dtype.is_float() && (op.log || dtype == dtype.computed_as())).then(|| Node {
+            kind: Kind::Op(Arc::new(op)),
+            inputs: vec![x],
+            ..node.clone()
+        })
     });
 }
 

@@ -14,7 +14,7 @@ pub(super) const ROWS: Rows = &[
     ("MatMul", |node| node.forward(MatMul::default())),
 ];
 
-fn gemm(node: &Node<'_>) -> Result<Vec<Value>> {
+pub(super) fn gemm(node: &Node<'_>) -> Result<Vec<Value>> {
     let (a, dtype) = (node.input(0)?, node.input(0)?.dtype());
     let a = if node.flag("transA", false)? && a.rank() != Some(1) { a.swapaxes(-1, -2)? } else { a.clone() };
     // Either order is a view, and refuses all but a matrix.

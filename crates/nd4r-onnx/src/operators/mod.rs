@@ -1,20 +1,26 @@
 //! The table of operators. Each family lists its rows: a name, and how to build a node of that name.
 
+mod activation;
 mod cast;
 mod control;
 mod einsum;
 mod elementwise;
+mod expansion;
 #[cfg(feature = "fft")]
 mod fourier;
 mod layers;
+mod ml;
 mod movement;
 mod normalization;
 mod random;
+mod recurrent;
 mod reduction;
 mod selection;
 mod sequence;
 mod signal;
+mod softmax;
 mod training;
+mod transformer;
 mod vision;
 mod window;
 
@@ -59,15 +65,20 @@ const FAMILIES: &[(&str, Rows)] = &[
     #[cfg(feature = "fft")]
     (STANDARD, fourier::ROWS),
     (STANDARD, layers::ROWS),
+    ("ai.onnx.ml", ml::ROWS),
     (STANDARD, movement::ROWS),
     (STANDARD, normalization::ROWS),
     (STANDARD, random::ROWS),
+    (STANDARD, recurrent::ROWS),
     (STANDARD, reduction::ROWS),
     (STANDARD, selection::ROWS),
     (STANDARD, sequence::ROWS),
     (STANDARD, signal::ROWS),
     (STANDARD, training::LOSSES),
     ("ai.onnx.preview.training", training::OPTIMISERS),
+    (STANDARD, transformer::ROWS),
+    ("ai.onnx.preview", transformer::PREVIEW_ROWS),
+    ("com.microsoft", transformer::MICROSOFT_ROWS),
     (STANDARD, vision::ROWS),
     (STANDARD, window::ROWS),
 ];

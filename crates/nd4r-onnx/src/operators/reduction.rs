@@ -10,7 +10,7 @@ use nd4r_ops::{
     select::{Address, Combine, Scatter},
 };
 
-use super::{Rows, movement::Parameters, one};
+use super::{Rows, movement::Parameters, one, softmax::softmax};
 use crate::node::{Node, to_axis};
 
 pub(super) const ROWS: Rows = &[
@@ -31,7 +31,7 @@ pub(super) const ROWS: Rows = &[
             dtype: None,
         })
     }),
-    ("LogSoftmax", |node| softmax(node, true)),
+    ("LogSoftmax", |node| rowwise(node, |x, axis| node.builder().apply(Softmax { axis, log: true }, &[x]))),
     ("ReduceL1", |node| reduce(node, ReduceKind::L1)),
     ("ReduceL2", |node| reduce(node, ReduceKind::L2)),
     ("ReduceLogSum", log_sum),
@@ -42,7 +42,7 @@ pub(super) const ROWS: Rows = &[
     ("ReduceProd", |node| reduce(node, ReduceKind::Product)),
     ("ReduceSum", |node| reduce(node, ReduceKind::Sum)),
     ("ReduceSumSquare", |node| reduce(node, ReduceKind::SumSquare)),
-    ("Softmax", |node| softmax(node, false)),
+    ("Softmax", |node| rowwise(node, softmax)),
     ("TopK", top_k),
 ];
 
@@ -107,11 +107,11 @@ fn rowwise(node: &Node<'_>, along: impl Fn(&Value, isize) -> Result<Value>) -> R
         return Ok(vec![along(x, node.axis("axis", -1)?)?]);
     }
     // Until then, all axes from this one on were taken together.
-    one(along(&x.flatten_at(node.axis("axis", 1)?)?, -1)?.reshape_like(x))
-}
-
-fn softmax(node: &Node<'_>, log: bool) -> Result<Vec<Value>> {
-    rowwise(node, |x, axis| node.builder().apply(Softmax { axis, log }, &[x]))
+    let axis = node.axis("axis", 1)?;
+    if axis == -1 || x.rank().is_some_and(|rank| axis == rank as isize - 1) {
+        return Ok(vec![along(x, -1)?]);
+    }
+    one(along(&x.flatten_at(axis)?, -1)?.reshape_like(x))
 }
 
 fn hardmax(node: &Node<'_>) -> Result<Vec<Value>> {
