@@ -9,7 +9,7 @@ use nd4r_ops::{Need, Op};
 use super::liveness;
 use crate::{
     code::{Action, Code, Home, Instruction, Opcode, Origin, Register, Site, SlotId, SlotInfo, Task},
-    scalar::{LONGEST_STRETCH, pair},
+    scalar::{LONGEST_STRETCH, pair_up},
 };
 
 /// With `scalars`, arithmetic on rank-0 values inside loops is done in registers.
@@ -37,13 +37,7 @@ pub(crate) fn lower(graph: &Graph, scalars: bool) -> Code {
     lowering.code.outputs = graph.outputs().iter().map(|port| lowering.slot(port.value)).collect();
     lowering.end_block();
     liveness::annotate(&mut lowering.code);
-    // The second of a pair keeps a handler of its own, so a jump may still lead to it.
-    let instructions = &mut lowering.code.instructions;
-    for second in 1..instructions.len() {
-        if let Some(both) = pair(instructions[second - 1].opcode, instructions[second].opcode) {
-            instructions[second - 1].handler = both;
-        }
-    }
+    pair_up(&mut lowering.code.instructions);
     lowering.code
 }
 

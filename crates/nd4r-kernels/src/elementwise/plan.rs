@@ -98,6 +98,8 @@ type Values = SmallVec<[Value; 3]>;
 pub(super) struct Value {
     pub(super) source: Source,
     pub(super) dtype: DType,
+    /// The bytes of an element.
+    pub(super) size: u8,
     /// What it is computed from.
     pub(super) operands: [Slot; 3],
     /// The last value that reads it.
@@ -279,7 +281,15 @@ impl Planner {
         if source.is_computed() {
             operands.iter().for_each(|operand| self.values[operand.0 as usize].last_use = slot);
         }
-        self.values.push(Value { source, dtype, operands, last_use: slot, output: None, register: 0 });
+        self.values.push(Value {
+            source,
+            dtype,
+            size: dtype.size() as u8,
+            operands,
+            last_use: slot,
+            output: None,
+            register: 0,
+        });
         slot
     }
 }

@@ -156,7 +156,7 @@ impl Pass<'_> {
                 let whole = left >= CHUNK;
                 let len = if whole { longest.min(left - left % CHUNK) } else { left };
                 for (index, value) in plan.values.iter().enumerate() {
-                    let (register, size) = (registers.add(value.register), value.dtype.size());
+                    let (register, size) = (registers.add(value.register), usize::from(value.size));
                     let fresh = first == elements.start;
                     let place = match &value.source {
                         Source::Constant(_) | Source::Input(Access::Single) if !fresh => continue,
@@ -174,7 +174,11 @@ impl Pass<'_> {
                                 self.ports[plan.inputs + output as usize].start.add(first * size)
                             });
                             let target = output.filter(|_| whole).unwrap_or(register);
-                            let operands = value.operands.map(|slot| *places.add(slot.0 as usize));
+                            // Read as they were written, field by field, they need not wait for the cache.
+                            let operands = value.operands.map(|slot| {
+                                let Operand { start, mask } = &*places.add(slot.0 as usize);
+                                Operand { start: ptr::read_volatile(start), mask: ptr::read_volatile(mask) }
+                            });
                             self.compute(value, &Block { target, operands, len });
                             if let Some(output) = output.filter(|_| !whole) {
                                 ptr::copy_nonoverlapping(register, output, len * size);
