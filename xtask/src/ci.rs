@@ -1,7 +1,7 @@
 //! The checks that a change must pass.
 
 use crate::{
-    Result, bench,
+    Result, bench, conformance,
     python::Python,
     shell::{Run, binary, cargo, command, target},
     tidy,
@@ -50,15 +50,13 @@ fn build_binaries() -> Result {
 
 /// Lints the Python sources, and checks nd4r against NumPy, Pillow and ONNX's own tests.
 fn python() -> Result {
-    let python = Python::install("python-checks", "xtask/python/requirements.txt")?;
+    let python = Python::for_checks()?;
     for tool in ["ruff check", "ruff format --check", "mypy"] {
         python.command("-m").args(tool.split(' ')).run()?;
     }
     build_binaries()?;
-    for (script, program) in
-        [("numpy_cases", "nd4r-numpy-check"), ("file_matrix", "nd4r"), ("node_check", "nd4r")]
-    {
+    for (script, program) in [("numpy_cases", "nd4r-numpy-check"), ("file_matrix", "nd4r")] {
         python.command(&format!("xtask/python/{script}.py")).arg(binary("debug", program)).run()?;
     }
-    Ok(())
+    conformance::judge(&python, &["--check"])
 }

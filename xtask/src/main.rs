@@ -3,6 +3,7 @@
 
 mod bench;
 mod ci;
+mod conformance;
 mod python;
 mod shell;
 mod tidy;
@@ -13,6 +14,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   ci [PART]...               run the checks that CI runs, or some of lint, test, counts and python
+  conformance [--check]      run ONNX's node tests, and write or check docs/operators.md
   tidy                       check the edges between crates, and that each builds alone
   bench [FILTER]...          measure the suite, or its arrays, kernels, models, loops or sweeps
       --against REV          fail if it is slower or needs more memory than at a git revision
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["ci", ref parts @ ..] => ci::run(parts),
+        ["conformance", ref options @ ..] => conformance::run(options),
         ["tidy"] => tidy::run(),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["help" | "--help" | "-h"] => {

@@ -10,6 +10,11 @@ use crate::{
 pub struct Python(PathBuf);
 
 impl Python {
+    /// The environment that the checks share.
+    pub fn for_checks() -> Result<Self> {
+        Self::install("python-checks", "xtask/python/requirements.txt")
+    }
+
     /// Makes the environment `name` from a requirements file, unless it was made from the same text.
     pub fn install(name: &str, requirements: &str) -> Result<Self> {
         let folder = target().join(name);

@@ -61,7 +61,7 @@ struct Figures {
 impl Bench {
     pub fn execute(self, out: &mut dyn Write) -> Result<Status> {
         let start = Instant::now();
-        let program = self.engine.load(self.job.model.as_deref())?;
+        let program = self.job.load(&self.engine)?;
         let (mut runner, loading) = (program.runner(), start.elapsed());
         let inputs = self.job.read_inputs(program.inputs())?.values;
         let mut time = |profile: Option<&mut Profile>| -> Result<Duration> {

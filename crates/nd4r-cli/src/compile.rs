@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 use clap::Args;
 use nd4r::{ProgramFile, graph::Datum, memory::ByteCount};
 
-use crate::{Result, Status, demo, engine::Engine, inputs::Job, outputs::refuse_overwrite};
+use crate::{Result, Status, engine::Engine, inputs::Job, outputs::refuse_overwrite};
 
 #[derive(Args)]
 #[command(mut_arg("input", |input| input.help(
@@ -31,8 +31,7 @@ impl Compile {
                 file.verify()?;
                 (file.graph()?, Vec::new())
             }
-            Some(path) => (nd4r::load_graph(path)?, vec![path.clone()]),
-            None => (demo::model()?.into_graph()?, Vec::new()),
+            model => (self.job.import()?, Vec::from_iter(model.clone())),
         };
         let inputs = self.job.read_given(graph.inputs())?;
         sources.extend(inputs.files);

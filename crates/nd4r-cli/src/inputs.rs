@@ -8,13 +8,14 @@ use std::{
 use clap::Args;
 use clap_lex::OsStrExt;
 use nd4r::{
-    Array, Dim,
-    graph::{Datum, Port},
+    Array, Dim, Program,
+    graph::{Datum, Graph, Port},
     io::Archive,
+    onnx::Model,
     prelude::Preprocess,
 };
 
-use crate::{Result, demo};
+use crate::{Result, demo, engine::Engine};
 
 /// A model and its inputs.
 #[derive(Args)]
@@ -51,6 +52,31 @@ impl Inputs {
 }
 
 impl Job {
+    /// Loads the model, or the built-in one.
+    pub fn load(&self, engine: &Engine) -> Result<Program> {
+        if self.model.as_ref().is_none_or(nd4r::is_program_file) {
+            return engine.load(self.model.as_deref());
+        }
+        let (options, _span) = (engine.start()?, tracing::info_span!("load").entered());
+        Ok(Program::compile_with(self.import()?, options)?)
+    }
+
+    /// Imports an ONNX model, without the initialisers of the inputs that `-i` gives.
+    pub fn import(&self) -> Result<Graph> {
+        let model = self.model.as_ref().map_or_else(demo::model, |path| Ok(Model::open(path)?))?;
+        let (overridable, mut given) = (model.overridable_inputs(), Vec::new());
+        for argument in self.input.iter().filter(|_| !overridable.is_empty()) {
+            // What cannot be opened is reported when the inputs are read.
+            let archive = Archive::open(argument).ok().filter(|archive| archive.format().has_members());
+            let gives = |name: &&&str| {
+                argument.starts_with(&format!("{name}="))
+                    || archive.as_ref().is_some_and(|archive| archive.names().iter().any(|it| it == **name))
+            };
+            given.extend(overridable.iter().filter(gives).map(|&name| name.to_owned()));
+        }
+        Ok(model.overriding(given)?.into_graph()?)
+    }
+
     /// Fails if one is missing.
     pub fn read_inputs(&self, ports: &[Port]) -> Result<Inputs> {
         self.read_given(ports)?.complete(ports)

@@ -41,6 +41,8 @@ enum Command {
     Compile(compile::Compile),
     /// Describe a model, a program file, an array or a picture
     Inspect(inspect::Inspect),
+    /// List the ONNX operators that can be imported
+    Operators,
     /// Convert between formats of arrays and pictures, whole or in part
     Convert(Box<convert::Convert>),
     /// Count the elements that differ between two files, and show the worst
@@ -65,6 +67,7 @@ fn main() -> ExitCode {
         Command::Verify(command) => command.execute(out),
         Command::Compile(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
+        Command::Operators => inspect::list_operators(out),
         Command::Convert(command) => command.execute(out),
         Command::Compare(command) => command.execute(out),
     };

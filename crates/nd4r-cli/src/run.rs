@@ -43,7 +43,7 @@ impl Run {
         let labels = self.labels.as_deref().map(classes::read_labels).transpose()?;
         let labels = labels.or_else(|| self.job.model.is_none().then(demo::labels));
         let start = Instant::now();
-        let program = self.engine.load(self.job.model.as_deref())?;
+        let program = self.job.load(&self.engine)?;
         let loading = start.elapsed();
         let inputs = self.job.read_inputs(program.inputs())?;
         let (mut profile, start) = (self.observe.new_profile(), Instant::now());

@@ -8,10 +8,10 @@ use std::{
 
 use clap::Args;
 use nd4r::{
-    Options, Runner,
+    Options, Program, Runner,
     array::{Tolerance, compare},
     graph::{Datum, Port},
-    onnx::load_datum,
+    onnx::{Model, load_datum},
 };
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +92,11 @@ impl Verify {
 
     /// Gives the first difference, if there is one.
     fn check(&self, folder: &Path, options: Options) -> Result<Option<String>> {
-        let mut runner = nd4r::load_program_with(folder.join("model.onnx"), options)?.runner();
+        let open = || Model::open(folder.join("model.onnx"));
+        let (model, mut overridden) = (open()?, 0);
+        let overridable: Vec<_> = model.overridable_inputs().into_iter().map(str::to_owned).collect();
+        let mut runner = Program::compile_with(model.into_graph()?, options.clone())?.runner();
+        let required = runner.program().inputs().len();
         let tolerance = tolerance(&folder.join("data.json"))?;
         let mut sets =
             fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
@@ -102,6 +106,13 @@ impl Verify {
             return Err(format!("{}: it has no test_data_set_N folder", folder.display()).into());
         }
         for set in sets {
+            // Files beyond the inputs that must be given stand for those that have an initialiser.
+            let is_given = |extra: &usize| data_file(&folder.join(&set), "input", required + extra).exists();
+            let extra = (0..overridable.len()).take_while(is_given).count();
+            if std::mem::replace(&mut overridden, extra) != extra {
+                let graph = open()?.overriding(&overridable[..extra])?.into_graph()?;
+                runner = Program::compile_with(graph, options.clone())?.runner();
+            }
             if let Some(difference) = self.check_set(&folder.join(&set), &mut runner, tolerance)? {
                 return Ok(Some(format!("{}, {difference}", set.display())));
             }
@@ -111,7 +122,7 @@ impl Verify {
 
     fn check_set(&self, set: &Path, runner: &mut Runner, tolerance: Tolerance) -> Result<Option<String>> {
         let load = |role: &str, ports: &[Port]| -> Result<Vec<Datum>> {
-            let path = |position: usize| set.join(format!("{role}_{position}.pb"));
+            let path = |position: usize| data_file(set, role, position);
             if path(ports.len()).exists() {
                 return Err(format!(
                     "{}: the model has only {} {role}s",
@@ -147,6 +158,10 @@ impl Verify {
         }
         Ok(None)
     }
+}
+
+fn data_file(set: &Path, role: &str, position: usize) -> PathBuf {
+    set.join(format!("{role}_{position}.pb"))
 }
 
 fn tolerance(path: &Path) -> Result<Tolerance> {

@@ -82,3 +82,9 @@ impl Inspect {
         Ok(())
     }
 }
+
+/// `nd4r operators`.
+pub fn list_operators(out: &mut dyn Write) -> Result<Status> {
+    writeln!(out, "{}", nd4r::onnx::supported_operators().join("\n"))?;
+    Ok(Status::Success)
+}

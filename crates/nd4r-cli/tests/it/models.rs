@@ -188,3 +188,32 @@ fn a_profile_and_a_trace_name_their_steps() {
     assert_eq!(begun, ["load", "rewrite", "prepare", "lower", "run", step["node"].as_str().unwrap()]);
     folder.expect("run model.onnx -i x.npy --trace x.npy", 2, "would replace the input x.npy");
 }
+
+#[test]
+fn an_input_that_is_given_overrides_its_initialiser() {
+    let folder = Folder::holding(&Array::from([1.0f32]));
+    let inputs = [input("w", FLOAT, &[1]), input("x", FLOAT, &[1])];
+    let difference = graph(&inputs, &[node("Sub", &["x", "w"], &["y"])], &["y"]);
+    folder.write("model.onnx", model(17, difference.with_weight(floats("w", &[1], &[5.0]))));
+    folder.save("w.npy", &Array::from([3.0f32]));
+    folder.run("compile model.onnx -i w=w.npy -o model.nd4r", 0);
+    for (arguments, expected) in [
+        ("model.onnx -i x.npy", -4.0f32),
+        ("model.onnx -i x=x.npy -i w=w.npy", -2.0),
+        ("model.nd4r -i x=x.npy -i w=x.npy", 0.0),
+    ] {
+        folder.run(&format!("run {arguments} -o out"), 0);
+        assert_eq!(folder.load("out/y.npy"), Array::from([expected]));
+    }
+    let files = [
+        (0, "input_0", 1.0),
+        (0, "output_0", -4.0),
+        (1, "input_0", 3.0),
+        (1, "input_1", 1.0),
+        (1, "output_0", -2.0),
+    ];
+    for (set, name, value) in files {
+        folder.write(&format!("test_data_set_{set}/{name}.pb"), floats("", &[1], &[value]));
+    }
+    folder.expect("verify .", 0, "1 passed");
+}

@@ -94,6 +94,17 @@ fn layer_normalisation_is_recognised() {
 }
 
 #[test]
+fn a_softmax_that_is_written_out_is_recognised() {
+    let x = wave(&[3, 20]);
+    fn shifted<T: Tensor>(x: &T, axis: isize) -> Result<T> {
+        x.try_sub(x.max(Keep(axis))?)
+    }
+    rewrites_to!([x] => { let e = shifted(x, 0)?.exp()?; e.try_div(e.sum(Keep(0))?) }, ["Softmax"]);
+    rewrites_to!([x] => { let s = shifted(x, 1)?; s.try_sub(s.exp()?.sum(Keep(1))?.log()?) }, ["LogSoftmax"]);
+    rewrites_to!([x] => { let e = shifted(x, 0)?.exp()?; e.try_div(e.sum(Keep(1))?) }, ["ReduceMax", "Sub+Exp", "ReduceSum", "Div"]);
+}
+
+#[test]
 fn paired_arithmetic_rounds_as_single_steps_do() {
     let (a, b, c) = (wave(&[3, 50]), wave(&[50]), wave(&[3, 1]));
     let funcs = [Func::Add, Func::Sub, Func::Mul];

@@ -1,6 +1,6 @@
 //! Fourier transforms. ONNX keeps the real part, and the imaginary one if there is one, on the last axis.
 
-use nd4r_array::prelude::*;
+use nd4r_array::{DType, prelude::*};
 use nd4r_graph::{Result, Value};
 use nd4r_ops::{
     Integers,
@@ -21,7 +21,8 @@ fn dft(node: &Node<'_>) -> Result<Vec<Value>> {
         (true, false) => Transform::Inverse,
         (true, true) => Transform::RealInverse,
     };
-    let signal = numbers(node, transform)?;
+    // In single precision, a bin that should be zero gets the rounding errors of the largest.
+    let signal = numbers(node, &node.input(0)?.cast(DType::F64)?, transform)?;
     let mut given = Parameters::new(node)?;
     given.inputs[0] = &signal;
     let len = given.input(1)?;
@@ -35,7 +36,7 @@ fn dft(node: &Node<'_>) -> Result<Vec<Value>> {
 fn stft(node: &Node<'_>) -> Result<Vec<Value>> {
     let transform = if node.flag("onesided", true)? { Transform::RealForward } else { Transform::Forward };
     // These orders change nothing, and refuse other ranks.
-    let signal = numbers(node, transform)?.permute([0, 1, 2])?;
+    let signal = numbers(node, &node.wide(0)?, transform)?.permute([0, 1, 2])?;
     let window = node.optional(2).map(|window| window.permute([0])).transpose()?;
     let len = match (node.optional(3), &window) {
         (None, None) => signal.shape_of()?.take(1, 0)?,
@@ -53,12 +54,11 @@ fn stft(node: &Node<'_>) -> Result<Vec<Value>> {
     parts(node, &node.builder().apply(Dft { transform, len: None, axis: [2].into() }, &[&frames])?)
 }
 
-/// Input 0 as the real or complex numbers that `transform` takes. Its last axis stays, with size 1.
-fn numbers(node: &Node<'_>, transform: Transform) -> Result<Value> {
-    let x = node.wide(0)?;
+/// `x` as the real or complex numbers that `transform` takes. Its last axis stays, with size 1.
+fn numbers(node: &Node<'_>, x: &Value, transform: Transform) -> Result<Value> {
     let count = x.shape_of()?.take(-1, 0)?;
     if transform == Transform::RealForward {
-        return node.guard(&x, &count.not_equal(1)?, "a one-sided transform needs a last axis of size 1");
+        return node.guard(x, &count.not_equal(1)?, "a one-sided transform needs a last axis of size 1");
     }
     let wrong = count.not_equal(1)?.try_bitand(count.not_equal(2)?)?;
     let real = node.guard(&x.narrow(-1, 0, 1)?, &wrong, "the last axis must have size 1 or 2")?;

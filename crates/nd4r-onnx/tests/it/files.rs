@@ -97,3 +97,68 @@ fn external_data_lies_beside_the_model() -> Test {
     }
     Ok(())
 }
+
+#[cfg(unix)]
+#[test]
+fn external_data_may_lie_in_the_blobs_of_a_hugging_face_cache() -> Test {
+    let root = tempfile::tempdir()?;
+    let at = |path: &str| root.path().join(path);
+    let link = |from: &str, to: &str| std::os::unix::fs::symlink(to, at(from));
+    ["repo/snapshots/1/onnx", "repo/blobs", "blobs/ab"]
+        .into_iter()
+        .try_for_each(|it| fs::create_dir_all(at(it)))?;
+    for (name, data) in [("own", "repo/blobs/own"), ("shared", "blobs/ab/shared"), ("private", "private")] {
+        let location = Message::default().bytes(1, "location").bytes(2, name);
+        let (blob, snapshot) = (format!("repo/blobs/{name}.onnx"), format!("repo/snapshots/1/onnx/{name}"));
+        fs::write(at(&blob), giving(tensor("w", FLOAT, &[]).bytes(13, location).int(14, 1)))?;
+        fs::write(at(data), raw(&[7.0]))?;
+        link(&format!("{snapshot}.onnx"), &format!("../../../../{blob}"))?;
+        link(&snapshot, &format!("../../../../{data}"))?;
+        match run(Model::open(at(&format!("{snapshot}.onnx")))?, &[]) {
+            Ok(found) => assert!(name != "private" && found == [array(&[7.0], &[])]),
+            Err(error) => {
+                assert!(name == "private" && error.to_string().contains("outside the model's folder"))
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn sparse_initialisers_become_dense() -> Test {
+    let sparse = |shape: &[i64], indices: &[i64], dims: [i64; 2]| {
+        let parts = Message::default()
+            .bytes(1, floats("w", &[2], &[5.0, 7.0]))
+            .bytes(2, integers("", shape, indices));
+        model(
+            17,
+            graph(&[], &[node("Identity", &["w"], &["y"])], &["y"])
+                .bytes(15, parts.int(3, dims[0]).int(3, dims[1])),
+        )
+    };
+    for bytes in [sparse(&[2], &[1, 5], [2, 3]), sparse(&[2, 2], &[0, 1, 1, 2], [2, 3])] {
+        assert_eq!(run(Model::from_bytes(&bytes)?, &[])?, [array(&[0.0, 5.0, 0.0, 0.0, 0.0, 7.0], &[2, 3])]);
+    }
+    for bytes in [
+        sparse(&[2], &[1, 6], [2, 3]),
+        sparse(&[2], &[1, -1], [2, 3]),
+        sparse(&[2, 2], &[0, 3, 1, 2], [2, 3]),
+        sparse(&[1], &[1], [2, 3]),
+        sparse(&[2], &[1, 5], [1 << 25, 1 << 25]),
+    ] {
+        assert!(refusal(&bytes).ends_with("in sparse tensor \"w\""), "{}", refusal(&bytes));
+    }
+    Ok(())
+}
+
+#[test]
+fn an_initialiser_is_a_constant_unless_it_is_overridden() -> Test {
+    let negated = graph(&[input("w", FLOAT, &[-1])], &[node("Neg", &["w"], &["y"])], &["y"]);
+    let bytes = model(17, negated.with_weight(floats("w", &[1], &[1.0])));
+    let open = || Model::from_bytes(&bytes);
+    assert_eq!(open()?.overridable_inputs(), ["w"]);
+    assert_eq!(run(open()?, &[])?, [array(&[-1.0], &[1])]);
+    assert_eq!(run(open()?.overriding(["w"])?, &[array(&[2.0, 3.0], &[2])])?, [array(&[-2.0, -3.0], &[2])]);
+    assert!(open()?.overriding(["y"]).unwrap_err().to_string().contains("\"y\""));
+    Ok(())
+}

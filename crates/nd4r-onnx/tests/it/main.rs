@@ -1,6 +1,8 @@
 //! Reading and importing models. ONNX's own node tests, which CI runs, cover each operator.
 
 mod files;
+mod functions;
+mod general;
 mod graphs;
 mod writer;
 

@@ -33,6 +33,14 @@ impl Message {
         self.bytes(5, values.iter().fold(attribute(name, 7), |message, &value| message.int(8, value)))
     }
 
+    pub fn with_float(self, name: &str, value: f32) -> Self {
+        self.bytes(5, float_attribute(name, value))
+    }
+
+    pub fn with_text(self, name: &str, value: &str) -> Self {
+        self.bytes(5, attribute(name, 3).bytes(4, value))
+    }
+
     pub fn with_graph(self, name: &str, graph: Self) -> Self {
         self.bytes(5, attribute(name, 5).bytes(6, graph))
     }
@@ -66,6 +74,12 @@ fn attribute(name: &str, kind: i64) -> Message {
     new().bytes(1, name).int(20, kind)
 }
 
+pub fn float_attribute(name: &str, value: f32) -> Message {
+    let mut message = attribute(name, 1).varint(2 << 3 | 5);
+    message.0.extend(value.to_le_bytes());
+    message
+}
+
 pub fn model(opset: i64, graph: Message) -> Vec<u8> {
     new().int(1, 8).bytes(7, graph).bytes(8, new().int(2, opset)).0
 }
@@ -82,6 +96,11 @@ pub fn node(operator: &str, inputs: &[&str], outputs: &[&str]) -> Message {
 pub fn input(name: &str, element: i64, dims: &[i64]) -> Message {
     let dims = dims.iter().map(|&size| if size < 0 { new().bytes(2, "n") } else { new().int(1, size) });
     new().bytes(1, name).bytes(2, new().bytes(1, new().int(1, element).bytes(2, new().each(1, dims))))
+}
+
+/// An input of any rank.
+pub fn unshaped(name: &str, element: i64) -> Message {
+    new().bytes(1, name).bytes(2, new().bytes(1, new().int(1, element)))
 }
 
 /// A tensor with no data yet.

@@ -2,6 +2,7 @@
 
 mod elementwise;
 mod fourier;
+mod general;
 mod generate;
 mod linalg;
 mod movement;
