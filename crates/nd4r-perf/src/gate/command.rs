@@ -76,7 +76,7 @@ impl Options {
     fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Self> {
         let mut options = Self { gate: Gate { progress, ..Gate::default() }, ..Self::default() };
         while let Some(word) = words.next() {
-            let word = word.to_string_lossy().into_owned();
+            let word = word.into_string().unwrap_or_else(|word| word.to_string_lossy().into_owned());
             if !word.starts_with('-') {
                 options.gate.filters.push(word);
                 continue;

@@ -74,7 +74,7 @@ impl Gate {
     pub fn measure(&self, build: &Build) -> Result<Run> {
         let mut run = self.run(Reference::None, build)?;
         for name in self.names(build)?.sweeps {
-            let fitted = Worker::start(build, self.timeout)
+            let fitted = Worker::start(build, 0, self.timeout)
                 .and_then(|mut worker| worker.ask::<Sweep>(&Request::Sweep(name.clone())))
                 .and_then(|sweep| Ok(Fitted { cost: sweep.fit()?, sweep }));
             match fitted {
@@ -139,7 +139,7 @@ impl Gate {
         let spared = |bytes: &[usize]| Vec::from_iter(bytes.iter().map(|&bytes| bytes as f64 + SPARE_BYTES));
         let time = match reference {
             Reference::None | Reference::Baseline(_) => {
-                let [measured] = self.round(&row.name, [new])?;
+                let [measured] = self.round(row, [new])?;
                 row.new.push(measured);
                 let Reference::Baseline(baseline) = reference else { return Ok(()) };
                 row.old.clone_from(&baseline.benchmarks[&row.name]);
@@ -148,8 +148,8 @@ impl Gate {
             Reference::Build(old) => {
                 // Whatever comes of starting first goes to each side in turn.
                 let [old, new] = match row.ratios.len() % 2 {
-                    0 => self.round(&row.name, [old, new])?,
-                    _ => self.round(&row.name, [new, old]).map(|[new, old]| [old, new])?,
+                    0 => self.round(row, [old, new])?,
+                    _ => self.round(row, [new, old]).map(|[new, old]| [old, new])?,
                 };
                 row.ratios
                     .push(median(new.turns.iter().zip(&old.turns).map(|(new, old)| new / old).collect()));
@@ -163,12 +163,12 @@ impl Gate {
         Ok(())
     }
 
-    fn round<const N: usize>(&self, name: &str, builds: [&Build; N]) -> Result<[Measured; N]> {
+    fn round<const N: usize>(&self, row: &Row, builds: [&Build; N]) -> Result<[Measured; N]> {
         let mut sides = builds.map(|_| Measured { bytes: 0, turns: Vec::new() });
         let (mut workers, mut slowest) = (Vec::new(), 1f64);
         for (build, side) in builds.into_iter().zip(&mut sides) {
-            let mut worker = Worker::start(build, self.timeout)?;
-            let Prepared { bytes, nanos } = worker.ask(&Request::Prepare(name.into()))?;
+            let mut worker = Worker::start(build, row.new.nanos.len(), self.timeout)?;
+            let Prepared { bytes, nanos } = worker.ask(&Request::Prepare(row.name.clone()))?;
             (side.bytes, slowest) = (bytes, slowest.max(nanos));
             workers.push(worker);
         }
@@ -185,7 +185,7 @@ impl Gate {
     }
 
     fn names(&self, build: &Build) -> Result<Names> {
-        let mut names: Names = Worker::start(build, self.timeout)?.ask(&Request::List)?;
+        let mut names: Names = Worker::start(build, 0, self.timeout)?.ask(&Request::List)?;
         for list in [&mut names.benchmarks, &mut names.sweeps] {
             if let Some(again) = (0..list.len()).find(|&index| list[..index].contains(&list[index])) {
                 return Err(Error::Failed(format!("in {}, {:?} is defined twice", build.label, list[again])));

@@ -22,8 +22,10 @@ const PREFIX: &str = "nd4r-perf-";
 /// The bench, binary or example target that holds a suite.
 #[derive(Clone, Debug)]
 pub struct Target {
-    /// Its package's `Cargo.toml`.
-    pub manifest: PathBuf,
+    /// A folder in its workspace.
+    pub folder: PathBuf,
+    /// Its package's name.
+    pub package: String,
     /// Its name. Hyphens and underscores are alike.
     pub name: String,
     /// The features to build it with, as Cargo's `--features` takes them.
@@ -46,50 +48,54 @@ struct Checkout {
 }
 
 impl Target {
-    /// A target with its default features.
-    pub fn new(manifest: impl Into<PathBuf>, name: impl Into<String>) -> Self {
-        Self { manifest: manifest.into(), name: name.into(), features: String::new() }
+    /// A target in the workspace of the current folder, with its default features.
+    pub fn new(package: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { folder: ".".into(), package: package.into(), name: name.into(), features: String::new() }
     }
 
     /// Builds the files as they are now, in Cargo's `bench` profile.
     pub fn build(&self) -> Result<Build> {
-        self.build_in("the working tree", &self.manifest, None)
+        self.build_in("the working tree", &self.folder, None)
     }
 
     /// Builds `revision` in the same way. The user's files, index and branches are not touched. What is
     /// built goes to `nd4r-perf/base` in the target folder, so dependencies are built only once.
     pub fn build_revision(&self, revision: &str) -> Result<Worktree> {
-        let manifest = in_file(&self.manifest, || Ok(self.manifest.canonicalize()?))?;
-        let package = manifest.parent().expect("a file lies in a folder");
-        let repository = Path::new(&git(package, "rev-parse --show-toplevel", &[])?).canonicalize()?;
-        let spec = format!("{revision}^{{commit}}");
-        let commit =
-            git(package, "rev-parse --quiet --verify --end-of-options", &[spec.as_ref()]).map_err(|_| {
-                Error::Failed(format!("{revision:?} is not a commit of {}", repository.display()))
-            })?;
-
-        let workspace = metadata(&manifest)?;
+        let workspace = metadata(&self.folder)?;
         let folder = |key: &str| PathBuf::from(workspace[key].as_str().unwrap_or_default());
+        let root = folder("workspace_root");
+        let spec = format!("{revision}^{{commit}}");
+        let below = git(&root, "rev-parse --show-prefix", &[])?;
+        let commit = git(&root, "rev-parse --quiet --verify --end-of-options", &[spec.as_ref()])
+            .map_err(|_| Error::Failed(format!("{revision:?} is not a commit of {}", root.display())))?;
+
         let base = folder("target_directory").join("nd4r-perf/base");
-        let checkout = Checkout::new(&repository, &commit, &base)?;
-        let moved = |path: &Path| checkout.tree().join(path.strip_prefix(&repository).unwrap_or(path));
-        // Where the lock file is not committed, both sides should still get the same dependencies.
-        let lock_file = folder("workspace_root").join("Cargo.lock");
-        if lock_file.exists() && !moved(&lock_file).exists() {
-            let _ = fs::copy(&lock_file, moved(&lock_file));
+        let checkout = Checkout::new(&root, &commit, &base)?;
+        let old_root = checkout.tree().join(below);
+        if !old_root.join("Cargo.toml").exists() {
+            return Err(self.absent_from(revision));
         }
-        let build = self.build_in(revision, &moved(&manifest), Some(&base))?;
+        // Where the lock file is not committed, both sides should still get the same dependencies.
+        if root.join("Cargo.lock").exists() && !old_root.join("Cargo.lock").exists() {
+            fs::copy(root.join("Cargo.lock"), old_root.join("Cargo.lock"))?;
+        }
+        let build = self.build_in(revision, &old_root, Some(&base))?;
         Ok(Worktree { build, _checkout: checkout })
     }
 
-    fn build_in(&self, label: &str, manifest: &Path, target_folder: Option<&Path>) -> Result<Build> {
-        let absent = || Error::Failed(format!("{label} has no benchmark target {:?} to build", self.name));
-        let manifest = manifest.canonicalize().map_err(|_| absent())?;
-        let workspace = metadata(&manifest)?;
-        let is_ours = |it: &&Value| {
-            it["manifest_path"].as_str().and_then(|it| fs::canonicalize(it).ok()).as_ref() == Some(&manifest)
-        };
-        let package = items(&workspace["packages"]).find(is_ours).ok_or_else(absent)?;
+    fn absent_from(&self, label: &str) -> Error {
+        Error::Failed(format!(
+            "{label} has no benchmark target {:?} in the package {}",
+            self.name, self.package
+        ))
+    }
+
+    fn build_in(&self, label: &str, folder: &Path, target_folder: Option<&Path>) -> Result<Build> {
+        let (workspace, absent) = (metadata(folder)?, || self.absent_from(label));
+        let package =
+            items(&workspace["packages"]).find(|it| it["name"] == self.package).ok_or_else(absent)?;
+        let folder =
+            package["manifest_path"].as_str().and_then(|it| Path::new(it).parent()).ok_or_else(absent)?;
         let named = |kind: &'static str| {
             let names = items(&package["targets"])
                 .filter(|it| it["kind"][0] == kind)
@@ -98,8 +104,8 @@ impl Target {
         };
         let (kind, name) = ["bench", "bin", "example"].into_iter().find_map(named).ok_or_else(absent)?;
 
-        let mut command = cargo(&manifest, "build --profile bench --message-format json-render-diagnostics");
-        command.args([&format!("--{kind}"), name, "--features", &self.features]);
+        let mut command = cargo(folder, "build --profile bench --message-format json-render-diagnostics");
+        command.args(["--package", &self.package, &format!("--{kind}"), name, "--features", &self.features]);
         if let Some(folder) = target_folder {
             command.envs([("CARGO_TARGET_DIR", folder), ("CARGO_BUILD_BUILD_DIR", folder)]);
         }
@@ -107,7 +113,7 @@ impl Target {
         let mut messages = printed.lines().filter_map(|line| store::parse::<Value>(line).ok());
         let made = messages.rfind(|it| it["target"]["name"] == name && it["target"]["kind"][0] == kind);
         let program = made.as_ref().and_then(|it| it["executable"].as_str()).ok_or_else(absent)?;
-        Ok(Build { folder: manifest.with_file_name(""), ..Build::new(label, program) })
+        Ok(Build { folder: folder.into(), ..Build::new(label, program) })
     }
 }
 
@@ -170,19 +176,14 @@ fn git(folder: &Path, words: &str, more: &[&OsStr]) -> Result<String> {
     output(command.current_dir(folder).args(words.split(' ')).args(more), &format!("run git {words}"))
 }
 
-fn cargo(manifest: &Path, words: &str) -> Command {
+fn cargo(folder: &Path, words: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command
-        .current_dir(manifest.with_file_name(""))
-        .args(words.split(' '))
-        .arg("--manifest-path")
-        .arg(manifest);
+    command.current_dir(folder).args(words.split(' '));
     command
 }
 
-fn metadata(manifest: &Path) -> Result<Value> {
-    let mut command = cargo(manifest, "metadata --no-deps --format-version 1");
-    store::parse(&output(&mut command, &format!("read {}", manifest.display()))?)
+fn metadata(folder: &Path) -> Result<Value> {
+    store::parse(&output(&mut cargo(folder, "metadata --no-deps --format-version 1"), "read the workspace")?)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

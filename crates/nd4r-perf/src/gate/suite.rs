@@ -82,8 +82,9 @@ macro_rules! main {
         static ALLOCATOR: $crate::CountingAllocator<$type> = $crate::CountingAllocator::over($allocator);
 
         fn main() -> ::std::process::ExitCode {
-            let (manifest, name) = (::std::env!("CARGO_MANIFEST_PATH"), ::std::env!("CARGO_CRATE_NAME"));
-            $crate::gate::main(&$crate::gate::Target::new(manifest, name), $fill)
+            // No path goes into the binary, so that the same code gives the same binary in any folder.
+            let (package, name) = (::std::env!("CARGO_PKG_NAME"), ::std::env!("CARGO_CRATE_NAME"));
+            $crate::gate::main(&$crate::gate::Target::new(package, name), $fill)
         }
     };
 }

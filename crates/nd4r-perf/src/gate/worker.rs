@@ -22,7 +22,7 @@ pub struct Build {
     pub label: String,
     /// The binary.
     pub program: PathBuf,
-    /// Its arguments.
+    /// Its arguments. One more follows them, which it should ignore.
     pub args: Vec<OsString>,
     /// The folder that it runs in.
     pub folder: PathBuf,
@@ -49,11 +49,16 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn start(build: &'a Build, timeout: Duration) -> Result<Self> {
+    /// A process's arguments lie at the start of its heap, so their length decides how all later data meets
+    /// the cache lines, which can be worth 6%. Therefore they depend on `round`, and not on the build's path.
+    pub fn start(build: &'a Build, round: usize, timeout: Duration) -> Result<Self> {
         let Build { program, args, folder, .. } = build;
         let cannot = |error| Error::Failed(format!("cannot start {}: {error}", program.display()));
         let mut command = Command::new(std::path::absolute(program).map_err(cannot)?);
-        command.args(args).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::arg0(&mut command, "nd4r-perf-worker");
+        command.args(args).arg("_".repeat(1 + 16 * (round * 37 % 256)));
+        command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().map_err(cannot)?;
         let output = BufReader::new(child.stdout.take().expect("it is piped"));
         let (sender, replies) = mpsc::channel();

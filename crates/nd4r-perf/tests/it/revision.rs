@@ -35,7 +35,7 @@ fn a_revision_is_built_in_a_worktree_that_leaves_no_trace() {
     write("script.txt", "parse 150:0");
     let state =
         || ["status --short", "diff", "worktree list", "branch", "reflog"].map(|words| git(root, words));
-    let (before, target) = (state(), Target::new(package.join("Cargo.toml"), "my_suite"));
+    let (before, target) = (state(), Target { folder: package.clone(), ..Target::new("p", "my_suite") });
 
     let worktree = target.build_revision("HEAD").unwrap();
     let folder = worktree.build().folder.clone();
