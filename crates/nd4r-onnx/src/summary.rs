@@ -107,12 +107,6 @@ fn gaps(node: &proto::Node, opsets: &[proto::Opset], model: &Model) -> Vec<Strin
             None => gaps.push(format!("operators of {domain} with no version of their opset")),
         }
     }
-    let named = |names: &[String], position: usize| names.get(position).is_some_and(|name| !name.is_empty());
-    let part = match &*node.op_type {
-        "MaxPool" if named(&node.output, 1) => Some("the indices of MaxPool"),
-        _ => None,
-    };
-    gaps.extend(part.map(str::to_owned));
     for attribute in node.attribute.iter().filter(|attribute| attribute.reference.is_empty()) {
         let cast = (node.op_type == "Cast" && attribute.name == "to").then_some(attribute.i);
         let code = cast.or(attribute.t.as_ref().map(|tensor| tensor.data_type.into()));

@@ -20,11 +20,15 @@
 //! Each module is a crate that can also be used alone.
 #![forbid(unsafe_code)]
 
+#[cfg(all(feature = "exec", feature = "io"))]
+mod decoder;
 mod error;
 pub mod example;
 #[cfg(feature = "exec")]
 mod program;
 
+#[cfg(all(feature = "exec", feature = "io"))]
+pub use decoder::{ImageDecoder, PixelFormat};
 pub use error::{Error, Result};
 pub use nd4r_array::{self as array, Array, ArrayView, ArrayViewMut, DType, Scalar};
 #[cfg(feature = "exec")]

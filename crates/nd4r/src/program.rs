@@ -6,6 +6,8 @@ use nd4r_array::{Array, ArrayView};
 use nd4r_exec::{Input, Options, Program, ProgramFile, RunOptions, Runner};
 use nd4r_graph::{Builder, Datum, Graph, Value};
 
+use nd4r_ops::Registry;
+
 use crate::Result;
 
 /// Loads a program file, or reads an ONNX model and compiles it, for all cores. Nothing depends on the file
@@ -21,26 +23,34 @@ pub fn load_program_with(path: impl AsRef<Path>, options: Options) -> Result<Pro
     if !is_program_file(&path) {
         return Ok(Program::compile_with(options.budget.confine(|| load_graph(path))?, options)?);
     }
-    Ok(ProgramFile::open(path)?.load(options)?)
+    Ok(ProgramFile::open(path)?.with_ops(with_decoder(Registry::standard())).load(options)?)
 }
 
 /// [`load_program_with`] for a file that is in memory.
 pub fn load_program_from_bytes(bytes: &[u8], options: Options) -> Result<Program> {
     #[cfg(feature = "onnx")]
     if !bytes.starts_with(&ProgramFile::SIGNATURE) {
-        let graph = options.budget.confine(|| nd4r_onnx::Model::from_bytes(bytes)?.into_graph())?;
+        let graph = options.budget.confine(|| {
+            nd4r_onnx::Model::from_bytes(bytes)?.with_ops(with_decoder(Registry::default())).into_graph()
+        })?;
         return Ok(Program::compile_with(graph, options)?);
     }
-    Ok(ProgramFile::from_bytes(bytes)?.load(options)?)
+    Ok(ProgramFile::from_bytes(bytes)?.with_ops(with_decoder(Registry::standard())).load(options)?)
 }
 
 /// The graph of an ONNX model or a program file, before any rewrite.
 pub fn load_graph(path: impl AsRef<Path>) -> Result<Graph> {
     #[cfg(feature = "onnx")]
     if !is_program_file(&path) {
-        return Ok(nd4r_onnx::Model::open(path)?.into_graph()?);
+        return Ok(nd4r_onnx::Model::open(path)?.with_ops(with_decoder(Registry::default())).into_graph()?);
     }
-    Ok(ProgramFile::open(path)?.graph()?)
+    Ok(ProgramFile::open(path)?.with_ops(with_decoder(Registry::standard())).graph()?)
+}
+
+fn with_decoder(registry: Registry) -> Registry {
+    #[cfg(feature = "io")]
+    let registry = registry.clone().register::<crate::ImageDecoder>().clone();
+    registry
 }
 
 /// Compiles a graph into a [`ProgramFile`], which replaces any file at `path` whole or not at all.

@@ -4,7 +4,7 @@ pub use nd4r_ops::window::{Padding, Window};
 use nd4r_ops::{
     ensure,
     movement::Flip,
-    window::{Conv, Correlate, Pool, Pooling},
+    window::{Conv, ConvTranspose, Correlate, Pool, Pooling},
 };
 
 use super::{
@@ -69,6 +69,12 @@ pub trait Windows: Math {
         groups: usize,
     ) -> Result<Self::Tensor> {
         combine(Conv { window, groups, ..Conv::default() }, self.arg(), weights.arg())
+    }
+
+    /// The transposed convolution with `[channels, filters, kernel...]` weights. The window moves over the
+    /// output, and its padding is cut off.
+    fn conv_transpose(&self, weights: impl Operand<Self::Tensor>, window: Window) -> Result<Self::Tensor> {
+        combine(ConvTranspose { window, ..ConvTranspose::default() }, self.arg(), weights.arg())
     }
 
     /// The largest element of each window, or NaN if it holds one.

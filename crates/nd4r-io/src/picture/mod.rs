@@ -27,6 +27,13 @@ use crate::{
     source::Input,
 };
 
+/// Reads a picture with its rows and columns as they are stored, whatever its EXIF orientation asks.
+pub fn decode_as_stored(bytes: &[u8]) -> Result<Array> {
+    let decoder = open(bytes)?;
+    let (dtype, layout) = (decoder.header().dtype, Layout::contiguous(&decoder.header().shape)?);
+    Ok(Array::from_storage(decoder.decode()?, dtype, layout)?)
+}
+
 /// Writes a picture as PNG, PPM, PGM or PBM.
 ///
 /// It is `[height, width]` or `[height, width, channels]`, of `uint8`, `uint16` or `bool`. Nothing is lost

@@ -1,13 +1,17 @@
 //! Windows that slide over channels-last images: convolution and pooling.
 
+mod argmax;
 mod conv;
+mod fold;
 mod sequence;
 mod slide;
 mod winograd;
 
 use std::ops::Range;
 
+pub use argmax::pool_with_indices;
 pub use conv::{Convolution, Packing, Weights};
+pub use fold::{TransposedConvolution, fold};
 pub use sequence::Correlation;
 pub use slide::{Pooling, pool};
 
@@ -54,6 +58,12 @@ impl Axis {
     #[inline]
     fn taps_inside(&self, place: usize) -> Range<usize> {
         self.taps_before(place, self.padding[0])..self.taps_before(place, self.padding[0] + self.input)
+    }
+
+    /// The indices in the input of those taps.
+    #[inline]
+    fn indices(self, place: usize) -> impl Iterator<Item = usize> {
+        self.taps_inside(place).map(move |tap| self.index(place, tap))
     }
 
     /// The places at which all taps fall on the input.

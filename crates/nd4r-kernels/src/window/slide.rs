@@ -24,6 +24,8 @@ pub enum Pooling {
         /// Whether the padding counts as zeros, or does not count.
         count_padding: bool,
     },
+    /// The sum.
+    Sum,
 }
 
 impl Pooling {
@@ -39,14 +41,13 @@ impl Pooling {
 /// If `kind` does not [serve](Pooling::serves) the type, or a buffer does not fit the geometry.
 pub fn pool(cpu: &Cpu, dtype: DType, geometry: &Geometry, kind: Pooling, x: &[u8], out: &mut [u8]) {
     let slide = Slide::new(cpu, dtype, geometry, x);
-    let count_padding = kind == Pooling::Average { count_padding: true };
     match (kind, dtype) {
         (Pooling::Max, DType::F32) => slide.run(&Max(f32::NEG_INFINITY), out, &mut []),
         (Pooling::Max, DType::F64) => slide.run(&Max(f64::NEG_INFINITY), out, &mut []),
         (Pooling::Max, DType::U8) => slide.run(&Max(u8::MIN), out, &mut []),
         (Pooling::Max, DType::I8) => slide.run(&Max(i8::MIN), out, &mut []),
-        (_, DType::F32) => slide.run(&Mean::<f32>(count_padding, PhantomData), out, &mut []),
-        (_, DType::F64) => slide.run(&Mean::<f64>(count_padding, PhantomData), out, &mut []),
+        (_, DType::F32) => slide.run(&Sum::<f32>(kind, PhantomData), out, &mut []),
+        (_, DType::F64) => slide.run(&Sum::<f64>(kind, PhantomData), out, &mut []),
         _ => panic!("cannot pool {dtype}"),
     }
 }
@@ -121,10 +122,10 @@ macro_rules! maxima {
 
 maxima!(f32: f32s, f64: f64s, u8: u8s, i8: i8s);
 
-/// Holds whether the padding counts.
-struct Mean<T>(bool, PhantomData<T>);
+/// Holds what the sum is divided by.
+struct Sum<T>(Pooling, PhantomData<T>);
 
-impl<T: Real> Fold for Mean<T> {
+impl<T: Real> Fold for Sum<T> {
     type Vector<S: Simd> = T::Native<S>;
 
     #[inline(always)]
@@ -145,7 +146,8 @@ impl<T: Real> Fold for Mean<T> {
         run: &Run,
         _: impl Fn(usize) -> (usize, usize),
     ) {
-        let count = if self.0 { run.padded_taps } else { run.taps.iter().product() };
+        let Pooling::Average { count_padding } = self.0 else { return };
+        let count = if count_padding { run.padded_taps } else { run.taps.iter().product() };
         for sum in sums {
             *sum /= T::nearest(count as f64);
         }

@@ -18,8 +18,6 @@ pub(super) const ROWS: Rows = &[
     ("ArgMin", |node| arg_reduce(node, false)),
     ("CumProd", |node| cumulative(node, ScanKind::Product)),
     ("CumSum", |node| cumulative(node, ScanKind::Sum)),
-    ("GlobalAveragePool", |node| global_pool(node, ReduceKind::Mean)),
-    ("GlobalMaxPool", |node| global_pool(node, ReduceKind::Max)),
     ("Hardmax", hardmax),
     ("LogCumSumExp", |node| {
         let axis = Some(node.axis("axis", 0)?);
@@ -88,16 +86,17 @@ fn top_k(node: &Node<'_>) -> Result<Vec<Value>> {
     node.forward(TopK { k, axis: node.axis("axis", -1)?, largest: node.flag("largest", true)? })
 }
 
-fn global_pool(node: &Node<'_>, kind: ReduceKind) -> Result<Vec<Value>> {
-    let (x, integer) = (node.input(0)?, |number: usize| node.scalar(number, DType::I64));
+/// Reduces every axis after the first two.
+pub(super) fn global_pool(node: &Node<'_>, x: &Value, kind: ReduceKind) -> Result<Value> {
+    let integer = |number: usize| node.scalar(number, DType::I64);
     let op = |axes| Reduce { kind, axes, keep_dims: true, dtype: None, refuse_empty: false };
     if let Some(rank) = x.rank() {
-        return node.apply(op(Axes::List((2..rank as isize).collect())), &[x]);
+        return node.builder().apply(op(Axes::List((2..rank as isize).collect())), &[x]);
     }
     let axes = node
         .builder()
         .apply(Range { dtype: DType::I64 }, &[&integer(2)?, &x.shape_of()?.size_of()?, &integer(1)?])?;
-    node.apply(op(Axes::Input { empty_means_all: false }), &[x, &axes])
+    node.builder().apply(op(Axes::Input { empty_means_all: false }), &[x, &axes])
 }
 
 /// Applies `along` as the softmax of the node's opset does.

@@ -1,10 +1,14 @@
 //! How a window moves over an image.
 
-use nd4r_indexing::{Dims, Shape, element_count};
+use nd4r_indexing::{Dims, Layout, Shape, element_count};
 use nd4r_kernels::window::{Axis, Geometry};
 use serde::{Deserialize, Serialize};
 
+use super::Margin;
 use crate::{Result, ensure};
+
+/// Sums of a few such sizes cannot overflow.
+const MOST: usize = usize::MAX / 16;
 
 /// How a window moves, with an entry for each spatial axis. An empty list means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +46,26 @@ impl Window {
     }
 
     /// The sizes for an input of shape `input`. With `ceil_mode`, a last window may hang over the padded end.
-    pub(super) fn geometry(&self, input: &[usize], kernel: &[usize], ceil_mode: bool) -> Result<Geometry> {
+    pub(crate) fn geometry(&self, input: &[usize], kernel: &[usize], ceil_mode: bool) -> Result<Geometry> {
+        self.assemble(input, kernel, &Margin::default(), |index| {
+            self.axis(index, input[2 + index], kernel[index], ceil_mode)
+        })
+    }
+
+    /// The sizes for an input in which the window has the places of `output`, with its batch and channels.
+    pub(super) fn reversed(&self, output: &[usize], kernel: &[usize], margin: &Margin) -> Result<Geometry> {
+        self.assemble(output, kernel, margin, |index| {
+            self.reversed_axis(index, output[2 + index], kernel[index], margin)
+        })
+    }
+
+    fn assemble(
+        &self,
+        input: &[usize],
+        kernel: &[usize],
+        margin: &Margin,
+        make: impl Fn(usize) -> Result<Axis>,
+    ) -> Result<Geometry> {
         ensure!(
             (3..=5).contains(&input.len()),
             "expected an input of shape [batch, channels] and 1 to 3 spatial axes, found {input:?}"
@@ -53,14 +76,18 @@ impl Window {
             "the kernel {kernel:?} does not have the {rank} spatial axes of the input {input:?}"
         );
         let paddings = if let Padding::Explicit(list) = &self.padding { list.len() } else { 0 };
-        for (what, len) in
-            [("strides", self.strides.len()), ("dilations", self.dilations.len()), ("paddings", paddings)]
-        {
+        for (what, len) in [
+            ("strides", self.strides.len()),
+            ("dilations", self.dilations.len()),
+            ("paddings", paddings),
+            ("output paddings", margin.extra.len()),
+            ("output sizes", margin.sizes.len()),
+        ] {
             ensure!(len == 0 || len == rank, "expected {rank} {what} for the input {input:?}, found {len}");
         }
         let mut geometry = Geometry { batch: input[0], channels: input[1], axes: [Axis::UNIT; 3] };
         for (index, axis) in geometry.axes[3 - rank..].iter_mut().enumerate() {
-            *axis = self.axis(index, input[2 + index], kernel[index], ceil_mode)?;
+            *axis = make(index)?;
         }
         let padded = geometry.axes[3 - rank..].iter().map(Axis::padded);
         element_count(&input[..2].iter().copied().chain(padded).collect::<Shape>())?;
@@ -68,9 +95,8 @@ impl Window {
         Ok(geometry)
     }
 
-    fn axis(&self, index: usize, input: usize, kernel: usize, ceil_mode: bool) -> Result<Axis> {
-        // Sums of a few such sizes cannot overflow.
-        const MOST: usize = usize::MAX / 16;
+    /// The stride, the dilation, and the distance that a window spans.
+    fn steps(&self, index: usize, kernel: usize) -> Result<[usize; 3]> {
         let [stride, dilation] =
             [&self.strides, &self.dilations].map(|list| list.get(index).copied().unwrap_or(1));
         let number = index + 2;
@@ -79,6 +105,11 @@ impl Window {
         }
         let span = (kernel - 1).saturating_mul(dilation).saturating_add(1);
         ensure!(span.max(stride) <= MOST, "the window along axis {number} is too large");
+        Ok([stride, dilation, span])
+    }
+
+    fn axis(&self, index: usize, input: usize, kernel: usize, ceil_mode: bool) -> Result<Axis> {
+        let ([stride, dilation, span], number) = (self.steps(index, kernel)?, index + 2);
         let same = || (input.saturating_sub(1) / stride * stride + span).saturating_sub(input);
         let padding = match &self.padding {
             Padding::Explicit(list) => list.get(index).map_or([0; 2], |&pair| pair.into()),
@@ -105,6 +136,41 @@ impl Window {
         }
         Ok(axis)
     }
+
+    fn reversed_axis(&self, index: usize, output: usize, kernel: usize, margin: &Margin) -> Result<Axis> {
+        let ([stride, dilation, span], number) = (self.steps(index, kernel)?, index + 2);
+        ensure!(output > 0, "axis {number} is empty");
+        let extra = margin.extra.get(index).copied().unwrap_or(0);
+        ensure!(
+            extra < stride.max(dilation),
+            "the output padding {extra} along axis {number} must be less than the stride or the dilation"
+        );
+        let whole = (output - 1).saturating_mul(stride).saturating_add(span + extra);
+        let (input, before) = match (&self.padding, margin.sizes.get(index)) {
+            (Padding::Explicit(list), None) => {
+                let (before, after) = list.get(index).copied().unwrap_or_default();
+                ensure!(
+                    before.saturating_add(after) <= whole,
+                    "cannot cut paddings of {before} and {after} from the {whole} elements along axis {number}"
+                );
+                (whole - before - after, before)
+            }
+            (padding, size) => {
+                let size = size.copied().unwrap_or(output.saturating_mul(stride));
+                let cut = whole.saturating_sub(size);
+                (size, if *padding == Padding::SameUpper { cut / 2 } else { cut.div_ceil(2) })
+            }
+        };
+        ensure!(whole.max(input) <= MOST, "the output is too large along axis {number}");
+        Ok(Axis {
+            input,
+            output,
+            kernel,
+            stride,
+            dilation,
+            padding: [before, (whole - before).saturating_sub(input)],
+        })
+    }
 }
 
 /// The shape of an output with so many channels and axes.
@@ -116,6 +182,12 @@ pub(super) fn output_shape(geometry: &Geometry, channels: usize, rank: usize) ->
 }
 
 /// The order in which the axes of a channels-last image nest.
-pub(super) fn channels_last(rank: usize) -> Dims<usize> {
+pub(crate) fn channels_last(rank: usize) -> Dims<usize> {
     [0].into_iter().chain(2..rank).chain([1]).collect()
+}
+
+/// The order in which the axes of `layout` nest. Where axes of size 1 leave that open, it is channels last.
+pub(crate) fn kept_order(layout: &Layout) -> Dims<usize> {
+    let last = (layout.rank() > 2).then(|| channels_last(layout.rank()));
+    last.filter(|order| layout.is_dense_in(order.iter().copied())).unwrap_or_else(|| layout.order())
 }

@@ -1,4 +1,4 @@
-//! The largest or the mean of each window.
+//! The largest, the mean or the sum of each window.
 
 use nd4r_indexing::{Dims, Shape};
 use nd4r_kernels::window::{Geometry, Pooling, pool};
@@ -30,7 +30,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    fn geometry(&self, input: Fact<'_>) -> Result<Geometry> {
+    pub(super) fn geometry(&self, input: Fact<'_>) -> Result<Geometry> {
         self.window.geometry(input.shape(), &self.kernel, self.ceil_mode)
     }
 }
@@ -73,6 +73,11 @@ impl Op for Pool {
     }
 
     fn label(&self) -> String {
-        if self.kind == Pooling::Max { "MaxPool" } else { "AveragePool" }.to_owned()
+        match self.kind {
+            Pooling::Max => "MaxPool",
+            Pooling::Average { .. } => "AveragePool",
+            Pooling::Sum => "SumPool",
+        }
+        .to_owned()
     }
 }

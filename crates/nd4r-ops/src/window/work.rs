@@ -59,6 +59,15 @@ pub(super) fn slide(kernel: Kernel, dtype: DType, geometry: &Geometry) -> Work {
     }
 }
 
+/// Adding the taps of every place onto an image.
+pub(super) fn fold(dtype: DType, geometry: &Geometry) -> Work {
+    let runs = geometry.places().saturating_mul(geometry.taps());
+    let terms = runs.saturating_mul(geometry.channels);
+    let nanos = (terms / 8).saturating_add(runs / geometry.axes[2].kernel * 4);
+    let bytes = bytes(dtype, geometry, geometry.channels.saturating_mul(geometry.taps()));
+    Work { bytes, ..Work::compute(nanos, 0).flops(terms) }
+}
+
 /// The bytes of the input, and of an output with so many channels.
 fn bytes(dtype: DType, geometry: &Geometry, channels: usize) -> f32 {
     let pixels: f32 = geometry.axes.iter().map(|axis| axis.input as f32).product();

@@ -7,14 +7,16 @@ mod presets;
 
 pub use boxes::{Placement, Rect};
 pub use classes::top_n;
-pub use nd4r_ops::vision::{BoxFormat, Filter};
-use nd4r_ops::vision::{NonMaxSuppression, Resample};
-pub use preprocess::{ChannelOrder, Fit, Preprocess};
+use nd4r_ops::vision::{Blocks, NonMaxSuppression, Resample, Resize};
+pub use nd4r_ops::vision::{
+    BoxFormat, Coordinates, Filter, GridFilter, GridSample, Outside, ResizeMode, RoiMethod, RoiPool, Rounding,
+};
+pub use preprocess::{ChannelOrder, Fit, Preprocess, luma};
 
 use super::{Arg, Math, Operand, Tensor};
-use crate::Result;
+use crate::{ArrayView, Result};
 
-/// Resizing and the selection of boxes.
+/// Resizing, warping, and the pooling and selection of boxes.
 pub trait Vision: Math {
     /// Resizes each `(axis, size)` with antialiasing, from the last pair to the first. For a `uint8` picture
     /// and `[(0, height), (1, width)]`, that gives the bytes of Pillow's `resize`.
@@ -33,6 +35,55 @@ pub trait Vision: Math {
         passes.try_fold(Self::Tensor::apply(first, &[self.arg()])?, |tensor, pass| {
             Self::Tensor::apply(pass, &[tensor.arg()])
         })
+    }
+
+    /// Resizes each `(axis, size)` as networks do, without antialiasing.
+    ///
+    /// ```
+    /// use nd4r_array::{Array, prelude::*};
+    ///
+    /// let ramp = Array::from([0.0, 4.0]).interpolate(&[(0, 4)], ResizeMode::Linear, Coordinates::HalfPixel)?;
+    /// assert_eq!(ramp.to_vec::<f64>()?, [0.0, 1.0, 3.0, 4.0]);
+    /// # Ok::<(), nd4r_array::Error>(())
+    /// ```
+    fn interpolate(
+        &self,
+        sizes: &[(isize, usize)],
+        mode: ResizeMode,
+        coordinates: Coordinates,
+    ) -> Result<Self::Tensor> {
+        let (axes, sizes): (_, Vec<u64>) = sizes.iter().map(|&(axis, size)| (axis, size as u64)).unzip();
+        let (sizes, none) =
+            (ArrayView::from_slice(&sizes, &[sizes.len()])?, ArrayView::from_slice::<f32>(&[], &[0])?);
+        let op = Resize { axes: Some(axes), mode, coordinates, ..Resize::default() };
+        Self::Tensor::apply(op, &[self.arg(), none.arg(), sizes.arg(), none.arg()])
+    }
+
+    /// Reads `[batch, channels, spatial...]` at the places of a grid, as PyTorch's `grid_sample` does.
+    fn grid_sample(&self, grid: impl Operand<Self::Tensor>, how: GridSample) -> Result<Self::Tensor> {
+        Self::Tensor::apply(how, &[self.arg(), grid.arg()])
+    }
+
+    /// Turns channels of `[batch, channels, height, width]` into blocks of `size` × `size` pixels, as PyTorch's
+    /// `pixel_shuffle` does.
+    fn pixel_shuffle(&self, size: usize) -> Result<Self::Tensor> {
+        Self::Tensor::apply(Blocks { size, to_space: true, interleaved: true }, &[self.arg()])
+    }
+
+    /// The reverse of [`pixel_shuffle`](Self::pixel_shuffle).
+    fn pixel_unshuffle(&self, size: usize) -> Result<Self::Tensor> {
+        Self::Tensor::apply(Blocks { size, to_space: false, interleaved: true }, &[self.arg()])
+    }
+
+    /// Pools boxes of `[batch, channels, height, width]` into patches. `images` has the `int64` number of each
+    /// box's image.
+    fn roi_pool(
+        &self,
+        boxes: impl Operand<Self::Tensor>,
+        images: impl Operand<Self::Tensor>,
+        how: RoiPool,
+    ) -> Result<Self::Tensor> {
+        Self::Tensor::apply(how, &[self.arg(), boxes.arg(), images.arg()])
     }
 
     /// Of these boxes, `[batches, boxes, 4]`, keeps for each class those that no box with a higher score

@@ -236,8 +236,8 @@ fn used_channels(picture: ArrayView<'_>, wanted: usize) -> Result<Array> {
     grey.to_dtype(picture.dtype())
 }
 
-/// ITU-R 601, with Pillow's 16-bit weights.
-pub(super) fn luma([red, green, blue]: [f64; 3]) -> f64 {
+/// The grey level of a colour by ITU-R 601, with Pillow's 16-bit weights.
+pub fn luma([red, green, blue]: [f64; 3]) -> f64 {
     (19595.0 * red + 38470.0 * green + 7471.0 * blue) / 65536.0
 }
 
