@@ -24,7 +24,7 @@ class Case:
     slack: int = 0
     # Why the reference evaluator cannot judge the case by the specification. ONNX Runtime then does.
     dispute: str | None = None
-    # What to judge by where neither follows the specification: a plainer node that it makes equal to this one.
+    # What to judge by where neither follows the specification: a plainer node that must give the same.
     equal: "Case | None" = None
 
 

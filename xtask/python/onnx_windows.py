@@ -151,6 +151,8 @@ def col2im(d: Draw) -> Case:
 def pool(d: Draw, op: str, opset: int, since: tuple[int, int], **attributes: int) -> tuple[Case, Window]:
     """Draws a pooling whose operator has had ceil_mode and dilations since those opsets."""
     window = Window.draw(d, dilated=opset >= since[1])
+    if op == "MaxPool" and max(np.subtract(window.resolved().pads, window.kernel * 2)) >= 0:
+        window.auto_pad = None  # ONNX Runtime refuses padding that is as wide as the kernel.
     dtype = (
         d.choice(["float32", "float32", "int8", "uint8"]) if op == "MaxPool" and opset >= 12 else "float32"
     )

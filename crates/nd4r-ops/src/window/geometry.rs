@@ -71,6 +71,30 @@ impl Window {
             "expected an input of shape [batch, channels] and 1 to 3 spatial axes, found {input:?}"
         );
         let rank = input.len() - 2;
+        self.check_lists(input, kernel, margin)?;
+        let mut geometry = Geometry { batch: input[0], channels: input[1], axes: [Axis::UNIT; 3] };
+        for (index, axis) in geometry.axes[3 - rank..].iter_mut().enumerate() {
+            *axis = make(index)?;
+        }
+        let padded = geometry.axes[3 - rank..].iter().map(Axis::padded);
+        element_count(&input[..2].iter().copied().chain(padded).collect::<Shape>())?;
+        element_count(kernel)?;
+        Ok(geometry)
+    }
+
+    /// The smallest shape in which the window has the places of `output`, for any number of spatial axes.
+    pub(super) fn smallest_input(&self, output: &[usize], kernel: &[usize]) -> Result<Shape> {
+        let margin = Margin::default();
+        self.check_lists(output, kernel, &margin)?;
+        let size = |(axis, &size): (usize, &usize)| match axis.checked_sub(2) {
+            Some(index) => Ok(self.reversed_axis(index, size, kernel[index], &margin)?.input),
+            None => Ok(size),
+        };
+        output.iter().enumerate().map(size).collect()
+    }
+
+    fn check_lists(&self, input: &[usize], kernel: &[usize], margin: &Margin) -> Result<()> {
+        let rank = input.len().saturating_sub(2);
         ensure!(
             kernel.len() == rank,
             "the kernel {kernel:?} does not have the {rank} spatial axes of the input {input:?}"
@@ -85,14 +109,7 @@ impl Window {
         ] {
             ensure!(len == 0 || len == rank, "expected {rank} {what} for the input {input:?}, found {len}");
         }
-        let mut geometry = Geometry { batch: input[0], channels: input[1], axes: [Axis::UNIT; 3] };
-        for (index, axis) in geometry.axes[3 - rank..].iter_mut().enumerate() {
-            *axis = make(index)?;
-        }
-        let padded = geometry.axes[3 - rank..].iter().map(Axis::padded);
-        element_count(&input[..2].iter().copied().chain(padded).collect::<Shape>())?;
-        element_count(kernel)?;
-        Ok(geometry)
+        Ok(())
     }
 
     /// The stride, the dilation, and the distance that a window spans.

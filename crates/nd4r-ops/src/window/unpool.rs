@@ -5,7 +5,7 @@ use nd4r_kernels::window::pool_with_indices;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
-use super::{Margin, Pool, Pooling, Window, channels_last, work};
+use super::{Pool, Pooling, Window, channels_last, work};
 use crate::{
     Binding, Context, Fact, Inferred, Integers, Need, Op, PerOutput, Result, Staging, Step, cost::Kernel,
     ensure, invalid,
@@ -79,10 +79,7 @@ impl Op for Unpool {
         ensure!(x == indices, "expected indices of shape {x:?}, found {indices:?}");
         let shape = match &self.shape {
             Some(shape) => shape.sizes(inputs, "the shape")?,
-            None => {
-                let axes = self.window.reversed(x, &self.kernel, &Margin::default())?.axes;
-                x[..2].iter().copied().chain(axes[5 - x.len()..].iter().map(|axis| axis.input)).collect()
-            }
+            None => self.window.smallest_input(x, &self.kernel)?,
         };
         ensure!(shape.len() == x.len(), "cannot unpool {x:?} to {shape:?}: the ranks differ");
         element_count(&shape)?;
