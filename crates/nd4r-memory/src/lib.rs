@@ -15,6 +15,7 @@
 
 mod arena;
 mod block;
+mod boxed;
 pub mod budget;
 mod buffer;
 mod cache;
@@ -30,6 +31,7 @@ mod storage;
 mod workspace;
 
 pub use block::ALIGNMENT;
+pub use boxed::RecycledBox;
 pub use budget::{Budget, Reservation};
 pub use buffer::Buffer;
 pub use cache::trim;

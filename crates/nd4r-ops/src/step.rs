@@ -3,11 +3,12 @@
 use std::fmt;
 
 use nd4r_indexing::{Layout, Shape};
+use nd4r_memory::RecycledBox;
 use smallvec::SmallVec;
 
 use crate::{PerOutput, Result, View, cost::Work, elements_mut};
 
-type Body = Box<dyn Fn(Call<'_, '_>) -> Result<()> + Send + Sync>;
+type Body = RecycledBox<dyn Fn(Call<'_, '_>) -> Result<()> + Send + Sync>;
 
 /// An op with its kernel chosen. It runs on any data that has the layouts it was bound for.
 ///
@@ -40,7 +41,7 @@ impl Step {
     #[inline]
     pub fn late(body: impl Fn(Call<'_, '_>) -> Result<()> + Send + Sync + 'static) -> Self {
         Self {
-            body: Box::new(body),
+            body: RecycledBox::new(body, |boxed| boxed as _),
             layouts: PerOutput::new(),
             scratch: 0,
             overwrites: SmallVec::new(),

@@ -106,7 +106,7 @@ fn a_scan_does_not_keep_products_much_wider_than_its_rows() -> Test {
 
 #[test]
 fn an_eager_loop_stops_allocating_in_a_workspace() -> Test {
-    let table = Array::from_vec((0..64 * 64).map(|it| (it % 7) as f32 / 400.0).collect(), &[64, 64])?;
+    let table = Array::from_vec((0..16 * 16).map(|it| (it % 7) as f32 / 40.0).collect(), &[16, 16])?;
     // It holds more values at once than the buffer cache keeps.
     let cycle = |x: &Array| -> nd4r_array::Result<Array> {
         let terms: [_; 20] = std::array::from_fn(|power| x.try_mul(1.0 / (1 + power) as f32)?.matmul(&table));

@@ -1,6 +1,10 @@
 //! Buffers, their cache and the process's budget.
 
-use nd4r_memory::{ALIGNMENT, Buffer, Error, SharedStorage, Storage, budget, trim};
+use std::{any::Any, rc::Rc};
+
+use nd4r_memory::{
+    ALIGNMENT, Buffer, CountingAllocator, Error, RecycledBox, SharedStorage, Storage, budget, trim,
+};
 
 use crate::{MIB, alone};
 
@@ -142,4 +146,20 @@ fn shared_storage_is_freed_by_its_last_owner_and_written_by_a_sole_one() {
         assert_eq!(budget::used(), 0);
         assert_eq!(SharedStorage::new(Buffer::zeroed(2).unwrap().into()).bytes(), [0, 0]);
     });
+}
+
+#[test]
+fn a_recycled_box_drops_its_value_and_keeps_its_allocation() {
+    let shared = Rc::new(());
+    let cycle = || {
+        let small: RecycledBox<dyn Any> = RecycledBox::new(shared.clone(), |boxed| boxed as _);
+        let large: RecycledBox<dyn Any> = RecycledBox::new([7u128; 9], |boxed| boxed as _);
+        let empty: RecycledBox<dyn Any> = RecycledBox::new((), |boxed| boxed as _);
+        assert!(small.is::<Rc<()>>() && large.downcast_ref() == Some(&[7u128; 9]) && empty.is::<()>());
+    };
+    cycle();
+    assert_eq!(
+        (CountingAllocator::measure_thread(cycle).unwrap().1.count, Rc::strong_count(&shared)),
+        (0, 1)
+    );
 }
