@@ -100,6 +100,10 @@ fn parse_raw(text: &str) -> Result<Raw, String> {
     } else {
         (name.parse::<DType>().map_err(|error| error.to_string())?, ByteOrder::Little)
     };
+    Ok(Raw { dtype, order, shape: parse_shape(sizes)? })
+}
+
+pub fn parse_shape<Shape: FromIterator<usize>>(sizes: &str) -> Result<Shape, String> {
     let size = |size: &str| size.trim().parse().map_err(|_| format!("{size:?} is not the size of an axis"));
-    Ok(Raw { dtype, order, shape: sizes.split_terminator(',').map(size).collect::<Result<_, _>>()? })
+    sizes.split_terminator(',').map(size).collect()
 }

@@ -8,6 +8,7 @@ mod compile;
 mod convert;
 mod demo;
 mod engine;
+mod explain;
 mod files;
 mod inputs;
 mod inspect;
@@ -35,6 +36,8 @@ enum Command {
     Run(run::Run),
     /// Time a model
     Bench(bench::Bench),
+    /// Predict a model's peak memory without running it
+    Explain(explain::Explain),
     /// Run cases in ONNX's test layout and compare the results
     Verify(verify::Verify),
     /// Write a model as a program file, which starts faster
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(command) => command.execute(out),
         Command::Bench(command) => command.execute(out),
+        Command::Explain(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),
         Command::Compile(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),

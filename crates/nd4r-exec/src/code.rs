@@ -25,6 +25,8 @@ pub(crate) struct Code {
     /// What [`Action::Block`] indexes.
     pub(crate) tasks: Vec<Task>,
     pub(crate) frames: Vec<Frame>,
+    /// The node of each branch, which operand `b` of its test indexes.
+    pub(crate) branches: Vec<Site>,
     pub(crate) slots: Vec<SlotInfo>,
     /// The number of [`Part`]s.
     pub(crate) parts: usize,

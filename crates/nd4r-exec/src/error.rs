@@ -44,6 +44,11 @@ impl Error {
     pub fn cause(&self) -> &Self {
         if let Self::In { cause, .. } = self { cause } else { self }
     }
+
+    /// The memory that could not be had, if that is the cause.
+    pub fn memory(&self) -> Option<&nd4r_memory::Error> {
+        if let Self::Array(nd4r_array::Error::Memory(error)) = self.cause() { Some(error) } else { None }
+    }
 }
 
 macro_rules! through_array_error {

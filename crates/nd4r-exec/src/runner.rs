@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use crate::{Error, FrameState, Input, Outputs, Profile, Program, Result, program::Compiled, run::State};
 
 /// Inputs in the program's order. There is room on the stack for the caches of a large decoder.
-type Ordered<'a> = SmallVec<[Input<'a>; 256]>;
+pub(crate) type Ordered<'a> = SmallVec<[Input<'a>; 256]>;
 
 /// The bound steps and the memory of one [`Program`]. A new input shape only rebinds.
 ///
@@ -75,7 +75,7 @@ impl Runner {
         options: RunOptions<'_>,
     ) -> Result<Outputs> {
         let mut ordered = Ordered::new();
-        self.put_in_order(inputs, &mut ordered)?;
+        self.program.put_in_order(inputs, &mut ordered)?;
         self.run_in_order(&ordered, options)
     }
 
@@ -96,7 +96,7 @@ impl Runner {
         options: RunOptions<'_>,
     ) -> Result<()> {
         let (mut ordered, ports) = (Ordered::new(), self.program.outputs());
-        self.put_in_order(inputs, &mut ordered)?;
+        self.program.put_in_order(inputs, &mut ordered)?;
         if outputs.len() != ports.len() {
             return Err(Error::Input(format!("expected {} outputs, found {}", ports.len(), outputs.len())));
         }
@@ -129,21 +129,6 @@ impl Runner {
         Ok(outputs)
     }
 
-    fn put_in_order<'a>(
-        &self,
-        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
-        ordered: &mut Ordered<'a>,
-    ) -> Result<()> {
-        ordered.resize(self.program.inputs().len(), Input::Absent);
-        for (turn, (name, input)) in inputs.into_iter().enumerate() {
-            let position = self.position_of(name.as_ref(), turn)?;
-            if !matches!(std::mem::replace(&mut ordered[position], input.into()), Input::Absent) {
-                return Err(Error::Input(format!("input {:?} is given twice", name.as_ref())));
-            }
-        }
-        Ok(())
-    }
-
     /// The bytes that it holds for intermediate values and scratch space.
     pub fn workspace_bytes(&self) -> usize {
         self.state.as_ref().map_or(0, |state| state.held_bytes())
@@ -160,10 +145,27 @@ impl Runner {
     pub fn program(&self) -> &Program {
         &self.program
     }
+}
+
+impl Program {
+    pub(crate) fn put_in_order<'a>(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
+        ordered: &mut Ordered<'a>,
+    ) -> Result<()> {
+        ordered.resize(self.inputs().len(), Input::Absent);
+        for (turn, (name, input)) in inputs.into_iter().enumerate() {
+            let position = self.position_of(name.as_ref(), turn)?;
+            if !matches!(std::mem::replace(&mut ordered[position], input.into()), Input::Absent) {
+                return Err(Error::Input(format!("input {:?} is given twice", name.as_ref())));
+            }
+        }
+        Ok(())
+    }
 
     /// Inputs usually come in order, and so `likely` is tried first.
-    fn position_of(&self, name: &str, likely: usize) -> Result<usize> {
-        let ports = self.program.inputs();
+    pub(crate) fn position_of(&self, name: &str, likely: usize) -> Result<usize> {
+        let ports = self.inputs();
         if ports.get(likely).is_some_and(|port| port.name == name) {
             return Ok(likely);
         }

@@ -35,7 +35,12 @@ impl Folder {
     /// Checks the exit status. Gives the errors if there are any, and otherwise the results.
     #[track_caller]
     pub fn run(&self, arguments: &str, status: i32) -> String {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_nd4r"));
+        self.run_through(Command::new(env!("CARGO_BIN_EXE_nd4r")), arguments, status)
+    }
+
+    /// The same through a command that passes the arguments on.
+    #[track_caller]
+    pub fn run_through(&self, mut command: Command, arguments: &str, status: i32) -> String {
         let output = command.current_dir(&self.0).args(arguments.split(' ')).output().unwrap();
         assert_eq!(output.status.code(), Some(status), "{arguments}: {output:?}");
         // Only `verify` gives status 2 for what it reports among its results.

@@ -2,6 +2,7 @@
 
 mod files;
 mod folder;
+mod memory;
 mod models;
 mod programs;
 #[path = "../../../nd4r-onnx/tests/it/writer.rs"]

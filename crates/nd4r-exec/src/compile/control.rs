@@ -21,7 +21,8 @@ impl Lowering<'_> {
             });
         };
         self.end_block();
-        let skip_then = self.emit(Opcode::JumpUnless, 0, [condition, 0, 0]);
+        let skip_then = self.emit(Opcode::JumpUnless, 0, [condition, narrow(self.code.branches.len()), 0]);
+        self.code.branches.push(site.clone());
         branch(self, then);
         let skip_otherwise = self.emit(Opcode::Jump, 0, [0; 3]);
         self.land(skip_then);

@@ -155,7 +155,7 @@ fn compute_early(task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<()
 }
 
 /// The inputs whose values decide the task's shapes, and are known only as the program runs.
-fn decisive_data<'a>(task: &'a Task, code: &'a Code) -> impl Iterator<Item = SlotId> + 'a {
+pub(super) fn decisive_data<'a>(task: &'a Task, code: &'a Code) -> impl Iterator<Item = SlotId> + 'a {
     let decisive =
         |&&(slot, need): &&(SlotId, Need)| need == Need::Value && code.slots[slot].origin == Origin::Data;
     task.inputs.iter().filter(decisive).map(|input| input.0)

@@ -70,7 +70,7 @@ impl State {
     }
 
     #[inline]
-    fn act(&mut self, action: &Action, run: &mut Run<'_, '_>) -> Result<()> {
+    pub(super) fn act(&mut self, action: &Action, run: &mut Run<'_, '_>) -> Result<()> {
         let store = &mut self.store;
         match *action {
             Action::Load { to, from, what } => {
@@ -100,7 +100,7 @@ impl State {
     }
 
     #[cold]
-    fn locate(&self, error: Error, site: &str) -> Error {
+    pub(super) fn locate(&self, error: Error, site: &str) -> Error {
         if matches!(error, Error::Cancelled | Error::TimedOut(_)) {
             return error;
         }
@@ -130,7 +130,7 @@ impl Run<'_, '_> {
 
 /// One element as a register holds it.
 #[inline]
-fn word(bytes: &[u8]) -> u64 {
+pub(super) fn word(bytes: &[u8]) -> u64 {
     match *bytes {
         [a] => a.into(),
         [a, b] => u16::from_le_bytes([a, b]).into(),

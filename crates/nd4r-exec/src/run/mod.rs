@@ -4,6 +4,7 @@
 //! and laid out in the workspace as a whole and kept while the layouts that it reads stay the same.
 
 mod bind;
+mod dry;
 mod finite;
 mod frames;
 mod lists;
@@ -20,6 +21,7 @@ use std::time::Instant;
 use nd4r_array::Shape;
 use nd4r_graph::Port;
 
+pub(crate) use self::dry::foresee;
 use self::{observe::OpenFrame, parts::Cursor, segment::Segment, store::Store};
 use crate::{Datum, FrameState, Input, Result, RunOptions, code::Code, program::Compiled};
 

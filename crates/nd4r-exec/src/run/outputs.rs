@@ -62,7 +62,22 @@ impl Store {
         self.holders.iter().for_each(|&slot| self.data[slot] = Datum::Absent);
     }
 
-    /// Hands the slot's cell over if no later output needs it, and copies otherwise.
+    /// The cell that an output lies in, if it fills most of that and no `later` output needs it.
+    pub(super) fn cell_to_hand_over(
+        &self,
+        slot: SlotId,
+        later: &[SlotId],
+        capacity: impl Fn(usize) -> usize,
+    ) -> Option<usize> {
+        let Slot { layout, at, .. } = &self.slots[slot];
+        let Place::Cell(cell) = at.place else { return None };
+        let is_whole = layout.is_contiguous()
+            && at.range.start == 0
+            && capacity(cell) <= at.range.end.saturating_mul(2).max(64);
+        (is_whole && later.iter().all(|&other| self.slots[other].at.place != at.place)).then_some(cell)
+    }
+
+    /// Hands the slot's cell over if it can, and copies otherwise.
     fn take_tensor(
         &mut self,
         slot: SlotId,
@@ -70,13 +85,8 @@ impl Store {
         inputs: &[Input<'_>],
         context: &Context,
     ) -> Result<Array> {
-        let Slot { dtype, layout, at, .. } = &self.slots[slot];
-        if let Place::Cell(cell) = at.place
-            && layout.is_contiguous()
-            && at.range.start == 0
-            && self.cells[cell].capacity() <= at.range.end.saturating_mul(2).max(64)
-            && later.iter().all(|&other| self.slots[other].at.place != at.place)
-        {
+        let Slot { dtype, layout, .. } = &self.slots[slot];
+        if let Some(cell) = self.cell_to_hand_over(slot, later, |cell| self.cells[cell].capacity()) {
             return Ok(Array::from_storage(mem::take(&mut self.cells[cell]), *dtype, layout.clone())?);
         }
         self.copy_out(slot, inputs, context)

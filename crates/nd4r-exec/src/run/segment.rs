@@ -307,7 +307,7 @@ fn reads(input: &&(SlotId, Need)) -> bool {
 
 /// Whether an input lies in a cell to which no other input and no slot that is still needed refers.
 #[inline]
-fn is_spare(input: usize, task: &Task, store: &Store) -> bool {
+pub(super) fn is_spare(input: usize, task: &Task, store: &Store) -> bool {
     let place = store.slots[task.inputs[input].0].at.place;
     let shares = |slot: &SlotId| store.slots[*slot].at.place == place;
     matches!(place, Place::Cell(_))

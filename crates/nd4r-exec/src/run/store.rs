@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// From this size on, a cell is freed when its value is no longer needed.
-const LARGE: usize = 64 << 10;
+pub(super) const LARGE: usize = 64 << 10;
 
 pub(super) struct Store {
     pub(super) slots: Vec<Slot>,
@@ -157,9 +157,8 @@ impl Store {
     fn resize(&mut self, number: usize, len: usize) -> nd4r_memory::Result<()> {
         let cell = &mut self.cells[number];
         if len > cell.capacity() {
-            // A value that has grown once will likely grow again.
-            let spare = if mem::take(cell).is_empty() { 0 } else { len / 4 };
-            *cell = Buffer::recycled(len.saturating_add(spare))?;
+            let has_grown = !mem::take(cell).is_empty();
+            *cell = Buffer::recycled(room_for(len, has_grown))?;
             self.large.extend((len >= LARGE).then_some(number));
         }
         cell.resize_for_overwrite(len)
@@ -243,6 +242,11 @@ impl Store {
     pub(super) fn copy_out(&self, slot: SlotId, inputs: &[Input<'_>], context: &Context) -> Result<Array> {
         Ok(evaluate(&Contiguous { always_copy: true }, &[&self.view(slot, inputs)?], context)?.swap_remove(0))
     }
+}
+
+/// The capacity of a new cell. A value that has grown once will likely grow again.
+pub(super) fn room_for(len: usize, has_grown: bool) -> usize {
+    len.saturating_add(if has_grown { len / 4 } else { 0 })
 }
 
 impl Location {

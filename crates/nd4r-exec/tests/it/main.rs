@@ -4,9 +4,11 @@
 mod harness;
 
 mod allocation;
+mod budgets;
 mod cases;
 mod control;
 mod dataflow;
+mod estimates;
 mod files;
 mod moving;
 mod random_graphs;

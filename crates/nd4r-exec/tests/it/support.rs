@@ -1,5 +1,7 @@
 //! Small helpers for tests of whole graphs.
 
+use std::{env, process::Command};
+
 use nd4r_array::{Array, DType, Tolerance};
 use nd4r_exec::{Options, Program};
 use nd4r_graph::Graph;
@@ -38,4 +40,16 @@ pub fn expect(graph: &Graph, inputs: &[Array], expected: &[Array]) -> Test {
         }
     }
     Ok(())
+}
+
+/// Runs the test of this name again as the only one of a process, for figures that belong to the whole process.
+pub fn in_own_process(name: &str, test: impl FnOnce()) {
+    const MARK: &str = "ND4R_TEST_ALONE";
+    if env::var_os(MARK).is_some() {
+        return test();
+    }
+    let output =
+        Command::new(env::current_exe().unwrap()).args(["--exact", name]).env(MARK, "").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
 }
