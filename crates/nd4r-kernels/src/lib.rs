@@ -9,6 +9,7 @@ pub mod elementwise;
 pub mod forest;
 pub mod gather;
 pub mod gemm;
+pub mod quantize;
 pub mod random;
 pub mod reduce;
 pub mod resample;

@@ -14,6 +14,8 @@ pub(super) fn kernel(from: DType, to: DType) -> Option<Kernel> {
         (Bool, F32) => compile!(wide |a: u8| f32::from(u8::from(a != 0))),
         (Bool, F64) => compile!(wide |a: u8| f64::from(u8::from(a != 0))),
         (U8, F32) => compile!(wide |a: u8| f32::from(a)),
+        (I8, F32) => compile!(wide |a: i8| f32::from(a)),
+        (I32, F32) => compile!(wide |a: i32| a as f32),
         (U8, F64) => compile!(wide |a: u8| f64::from(a)),
         (I32, F64) => compile!(wide |a: i32| f64::from(a)),
         (F32, F64) => compile!(wide |a: f32| f64::from(a)),

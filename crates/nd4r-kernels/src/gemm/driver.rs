@@ -221,6 +221,7 @@ impl Job<'_> {
             if k > block.depth.start {
                 addends.push(block.out);
             }
+            let factor = plan.factor.filter(|_| depth.end == block.depth.end).map(|at| addends.len() + at);
             let clamp =
                 if depth.end == block.depth.end { self.list_epilogue(block, &mut addends) } else { None };
             let mut column = 0;
@@ -236,6 +237,7 @@ impl Job<'_> {
                     columns: column..end,
                     out: block.out,
                     addends: &addends,
+                    factor,
                     clamp,
                 };
                 // SAFETY: the strip is part of this block, and `panels` gives whole lines.
@@ -395,6 +397,7 @@ impl Job<'_> {
             fetch: Fetch::Nothing,
             columns: 0..block.columns.len() * self.plan.size,
             out: block.out,
+            factor: self.plan.factor,
             clamp: self.list_epilogue(block, addends),
             addends,
         };

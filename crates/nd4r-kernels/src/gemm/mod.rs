@@ -20,22 +20,27 @@
 //! ```
 
 mod attention;
+mod blocks;
 mod dots;
 mod driver;
 mod epilogue;
+mod integer;
 mod list;
 mod matrix;
 mod pack;
 mod plain;
 mod plan;
+mod quads;
 mod small;
 mod tile;
 
 pub use attention::{Attention, Blank, Operands};
+pub use blocks::{BlockProduct, Blocks};
 pub(crate) use dots::inner;
 pub(crate) use driver::Source;
 pub use epilogue::{Activation, Addend, Epilogue};
 pub(crate) use epilogue::{load_part, store_part};
+pub use integer::{Codes, Filters, IntegerProduct, Meaning};
 pub use matrix::{Axes, Matrix};
 pub use pack::{pack, packed_bytes};
 pub(crate) use plan::Target;

@@ -48,6 +48,8 @@ pub struct Product {
     pub(super) blocks_per_task: usize,
     /// The scratch bytes in which a task packs panels.
     pub(super) packing: usize,
+    /// For 8-bit products, which addend is really the factor that scales the integer sums into floats.
+    pub(super) factor: Option<usize>,
     /// The elements that the buffers of `a` and `b` must hold.
     pub(super) extents: [usize; 2],
 }
@@ -215,6 +217,7 @@ impl Product {
             columns: Cut::new(n, strip_width.max(LINE) >> size.ilog2(), n),
             depth_block,
             splits: if long { (depth >> 13).min(MOST_SPLITS) } else { 1 },
+            factor: None,
             blocks_per_task: batches.max(1),
             packing: if packs { depth_block * (n * size).next_multiple_of(LINE).min(GROUP) } else { 0 },
         };

@@ -52,6 +52,7 @@ impl Small {
             columns: 0..width,
             out: Rows { start: out[..count * width].as_mut_ptr(), step: width },
             addends: &[],
+            factor: None,
             clamp: None,
         };
         // SAFETY: the strip describes just the three slices, whose rows are whole lines.

@@ -44,6 +44,8 @@ pub(super) struct Strip<'a> {
     pub columns: Range<usize>,
     pub out: Rows,
     pub addends: &'a [Rows],
+    /// As in the plan, if the strip ends the depth.
+    pub factor: Option<usize>,
     pub clamp: Option<[f64; 2]>,
 }
 

@@ -124,7 +124,7 @@ fn channels_last(weights: &Layout) -> Layout {
 }
 
 /// The weights as a matrix for each group, whose depth runs over taps and then channels, as the input does.
-fn filter_matrix(weights: &Layout, groups: usize) -> Matrix {
+pub(crate) fn filter_matrix(weights: &Layout, groups: usize) -> Matrix {
     let (per_group, step) = (weights.shape()[0] / groups, weights.strides()[0]);
     Matrix {
         start: weights.offset(),
@@ -291,7 +291,7 @@ fn strides(geometry: &Geometry) -> (Strided, [Strided; 3], [Strided; 3]) {
 }
 
 /// The padded input as a matrix for each group, with a window in each row.
-fn windows(geometry: &Geometry, groups: usize) -> Matrix {
+pub(crate) fn windows(geometry: &Geometry, groups: usize) -> Matrix {
     let ((images, places, taps), channels) = (strides(geometry), geometry.channels / groups);
     Matrix {
         start: 0,

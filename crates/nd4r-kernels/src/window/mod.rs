@@ -11,6 +11,7 @@ use std::ops::Range;
 
 pub use argmax::pool_with_indices;
 pub use conv::{Convolution, Packing, Weights};
+pub(crate) use conv::{filter_matrix, windows};
 pub use fold::{TransposedConvolution, fold};
 pub use sequence::Correlation;
 pub use slide::{Pooling, pool};

@@ -3,6 +3,7 @@
 mod copy;
 mod elementwise;
 mod products;
+mod quantized;
 mod random;
 mod reduce;
 mod sort;
