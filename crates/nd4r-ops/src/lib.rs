@@ -26,6 +26,7 @@ pub mod generate;
 pub mod movement;
 pub mod numeric;
 pub mod order;
+pub mod quantize;
 pub mod random;
 pub mod reduction;
 pub mod select;

@@ -25,6 +25,7 @@ impl Registry {
         crate::movement::register(&mut registry);
         crate::numeric::register(&mut registry);
         crate::order::register(&mut registry);
+        crate::quantize::register(&mut registry);
         crate::random::register(&mut registry);
         crate::reduction::register(&mut registry);
         crate::select::register(&mut registry);

@@ -6,6 +6,7 @@ use nd4r_array::prelude::*;
 use nd4r_ops::{
     contraction::{Epilogue, MatMul},
     elementwise::{Func, Map},
+    quantize::{BlockMatMul, IntegerProduct},
     window::Conv,
 };
 
@@ -75,16 +76,24 @@ pub(super) fn fold_scales(graph: &mut Graph) {
 }
 
 fn epilogue(node: &Node) -> Option<&Epilogue> {
-    node.op::<MatMul>().map(|it| &it.epilogue).or_else(|| node.op::<Conv>().map(|it| &it.epilogue))
+    (node.op::<MatMul>().map(|it| &it.epilogue))
+        .or_else(|| node.op::<Conv>().map(|it| &it.epilogue))
+        .or_else(|| node.op::<IntegerProduct>().map(|it| &it.epilogue))
+        .or_else(|| node.op::<BlockMatMul>().map(|it| &it.epilogue))
 }
 
 /// `product` with a longer epilogue, giving the outputs of `user`.
 fn extended(product: Node, user: &Node, extend: impl FnOnce(&mut Epilogue)) -> Node {
     let mut epilogue = epilogue(&product).expect("it was checked").clone();
     extend(&mut epilogue);
-    let kind = match product.op::<Conv>() {
-        Some(conv) => Kind::Op(Arc::new(Conv { epilogue, ..conv.clone() })),
-        None => Kind::Op(Arc::new(MatMul { epilogue })),
-    };
+    let kind = Kind::Op(if let Some(conv) = product.op::<Conv>() {
+        Arc::new(Conv { epilogue, ..conv.clone() })
+    } else if let Some(integers) = product.op::<IntegerProduct>() {
+        Arc::new(IntegerProduct { epilogue, ..integers.clone() })
+    } else if let Some(blocks) = product.op::<BlockMatMul>() {
+        Arc::new(BlockMatMul { epilogue, ..blocks.clone() })
+    } else {
+        Arc::new(MatMul { epilogue })
+    });
     Node { kind, outputs: user.outputs.clone(), ..product }
 }

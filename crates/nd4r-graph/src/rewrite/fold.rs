@@ -5,21 +5,33 @@ use std::collections::HashMap;
 use nd4r_array::Array;
 use nd4r_ops::{Context, Op};
 
-use super::Uses;
+use super::{Uses, quantized};
 use crate::{Facts, Graph, Kind, Loop, Node, ValueId};
 
 /// A folded result may exceed its inputs by this many bytes. Larger ones are cheaper to compute than to keep.
 const GROWTH_ALLOWED: usize = 1 << 20;
 
 pub(super) fn constants(graph: &mut Graph, context: &Context) {
+    // Quantised weights are expanded only after the products that can use them as they are have been found.
+    if fold(graph, context, true) {
+        quantized::recognise(graph);
+        super::dead::remove(graph);
+        fold(graph, context, false);
+    }
+}
+
+/// Returns whether it has left out a node because it `keeps_codes`.
+fn fold(graph: &mut Graph, context: &Context, keeps_codes: bool) -> bool {
     let (facts, uses, nodes) = (Facts::of(graph), graph.use_counts(), std::mem::take(&mut graph.nodes));
-    let mut folder = Folder { graph, facts, uses, context, renamed: HashMap::new() };
+    let mut folder =
+        Folder { graph, facts, uses, context, renamed: HashMap::new(), keeps_codes, kept_codes: false };
     let mut kept = Vec::new();
     folder.fold_into(nodes, &mut kept);
     for place in 0..folder.graph.outputs.len() {
         folder.graph.outputs[place].value = folder.current(folder.graph.outputs[place].value);
     }
-    graph.nodes = kept;
+    folder.graph.nodes = kept;
+    folder.kept_codes
 }
 
 struct Folder<'a> {
@@ -29,6 +41,8 @@ struct Folder<'a> {
     context: &'a Context,
     /// Values that turned out to be other values.
     renamed: HashMap<ValueId, ValueId>,
+    keeps_codes: bool,
+    kept_codes: bool,
 }
 
 impl Folder<'_> {
@@ -36,6 +50,7 @@ impl Folder<'_> {
         for mut node in nodes {
             node.rename_own_uses(|value| self.current(value));
             match &mut node.kind {
+                Kind::Op(op) if self.keeps_codes && quantized::expands(&**op) => self.kept_codes = true,
                 Kind::Op(op) => {
                     if let Some(arrays) = self.evaluate(&**op, &node.inputs, &node.outputs) {
                         for (&output, array) in node.outputs.iter().zip(arrays) {
@@ -77,7 +92,7 @@ impl Folder<'_> {
         let allowed = given.fold(GROWTH_ALLOWED, |bytes, array| bytes.saturating_add(array.bytes().len()));
         for &output in outputs {
             let count = self.facts.shape(graph, output)?.iter().product::<usize>();
-            if count.saturating_mul(graph.type_of(output).dtype.size()) > allowed {
+            if count.saturating_mul(graph.type_of(output).dtype.size()) > allowed && !quantized::expands(op) {
                 return None;
             }
         }

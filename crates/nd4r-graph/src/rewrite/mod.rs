@@ -12,6 +12,7 @@ mod hoist;
 mod layer_norm;
 mod merge;
 mod prepare;
+mod quantized;
 mod softmax;
 
 use crate::{Graph, Kind, Node, ValueId};

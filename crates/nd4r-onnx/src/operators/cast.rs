@@ -3,10 +3,13 @@
 use nd4r_array::{DType, prelude::*};
 use nd4r_graph::{Result, Value};
 
+use nd4r_ops::quantize::BitCast;
+
 use super::{Rows, one};
 use crate::node::{Node, required};
 
 pub(super) const ROWS: Rows = &[
+    ("BitCast", bit_cast),
     ("Cast", |node| cast(node, required(node.dtype("to")?, "to")?)),
     ("CastLike", |node| cast(node, node.input(1)?.dtype())),
 ];
@@ -27,6 +30,13 @@ fn cast(node: &Node<'_>, dtype: DType) -> Result<Vec<Value>> {
         _ if saturate => saturating(node, x, dtype),
         _ => x.cast(dtype),
     })
+}
+
+/// Any byte but 0 is true.
+fn bit_cast(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (x, dtype) = (node.input(0)?, required(node.dtype("to")?, "to")?);
+    let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
+    one(node.builder().apply(BitCast { dtype: stored }, &[x])?.cast(dtype))
 }
 
 /// A cast that gives a small float its largest value for what lies beyond its range.

@@ -12,6 +12,7 @@ mod layers;
 mod ml;
 mod movement;
 mod normalization;
+mod quantize;
 mod random;
 mod recurrent;
 mod reduction;
@@ -68,6 +69,8 @@ const FAMILIES: &[(&str, Rows)] = &[
     ("ai.onnx.ml", ml::ROWS),
     (STANDARD, movement::ROWS),
     (STANDARD, normalization::ROWS),
+    (STANDARD, quantize::ROWS),
+    ("com.microsoft", quantize::MICROSOFT),
     (STANDARD, random::ROWS),
     (STANDARD, recurrent::ROWS),
     (STANDARD, reduction::ROWS),

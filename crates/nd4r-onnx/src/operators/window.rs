@@ -15,7 +15,7 @@ use crate::{error::malformed, node::Node};
 pub(super) const ROWS: Rows = &[
     ("AveragePool", average_pool),
     ("Col2Im", col2im),
-    ("Conv", |node| conv(node, node.input(0)?, window(node)?, node.optional(2))),
+    ("Conv", |node| conv(node, [node.input(0)?, node.input(1)?], window(node)?, node.optional(2))),
     ("ConvTranspose", conv_transpose),
     ("DeformConv", deform_conv),
     ("GlobalAveragePool", |node| Ok(vec![global_pool(node, node.input(0)?, ReduceKind::Mean)?])),
@@ -27,14 +27,19 @@ pub(super) const ROWS: Rows = &[
     ("MaxUnpool", max_unpool),
 ];
 
-fn conv(node: &Node<'_>, x: &Value, window: Window, bias: Option<&Value>) -> Result<Vec<Value>> {
-    kernel(node)?;
+pub(super) fn conv(
+    node: &Node<'_>,
+    [x, weights]: [&Value; 2],
+    window: Window,
+    bias: Option<&Value>,
+) -> Result<Vec<Value>> {
+    kernel(node, weights)?;
     let op = Conv { window, groups: node.size("group", 1)?, bias: bias.is_some(), ..Conv::default() };
-    node.apply(op, &[x, node.input(1)?].into_iter().chain(bias).collect::<Vec<_>>())
+    node.apply(op, &[x, weights].into_iter().chain(bias).collect::<Vec<_>>())
 }
 
 fn conv_transpose(node: &Node<'_>) -> Result<Vec<Value>> {
-    kernel(node)?;
+    kernel(node, node.input(1)?)?;
     let (bias, mut sizes) = (node.optional(2), node.sizes::<Shape>("output_shape")?);
     // Early exporters put the batch and the channels first.
     if node.input(1)?.rank() == Some(sizes.len()) {
@@ -46,7 +51,7 @@ fn conv_transpose(node: &Node<'_>) -> Result<Vec<Value>> {
 }
 
 fn deform_conv(node: &Node<'_>) -> Result<Vec<Value>> {
-    let (mut kernel, mask) = (kernel(node)?, node.optional(4));
+    let (mut kernel, mask) = (kernel(node, node.input(1)?)?, node.optional(4));
     if kernel.is_empty() {
         let shape = node.input(1)?.shape();
         let shape = shape
@@ -56,13 +61,13 @@ fn deform_conv(node: &Node<'_>) -> Result<Vec<Value>> {
     let (side_by_side, groups) = (Window::new(&kernel, &[]), node.size("offset_group", 1)?);
     let op = DeformedWindows { kernel, window: window(node)?, groups, mask: mask.is_some() };
     let inputs: Vec<_> = [node.input(0)?, node.input(2)?].into_iter().chain(mask).collect();
-    conv(node, &node.builder().apply(op, &inputs)?, side_by_side, node.optional(3))
+    conv(node, [&node.builder().apply(op, &inputs)?, node.input(1)?], side_by_side, node.optional(3))
 }
 
 /// The attribute `kernel_shape`, which must fit the weights if it is given.
-fn kernel(node: &Node<'_>) -> Result<Shape> {
+fn kernel(node: &Node<'_>, weights: &Value) -> Result<Shape> {
     let kernel: Shape = node.sizes("kernel_shape")?;
-    match node.input(1)?.shape() {
+    match weights.shape() {
         Some(shape) if !kernel.is_empty() && shape.get(2..) != Some(&kernel) => {
             Err(malformed!("kernel_shape is {kernel:?}, but the weights have shape {shape:?}"))
         }
@@ -143,7 +148,7 @@ fn local_response_norm(node: &Node<'_>) -> Result<Vec<Value>> {
     one(x.try_div(divisor)?.cast(node.input(0)?.dtype()))
 }
 
-fn pool(node: &Node<'_>, kind: Pooling) -> Result<Pool> {
+pub(super) fn pool(node: &Node<'_>, kind: Pooling) -> Result<Pool> {
     let (window, automatic) = padded_window(node)?;
     let ceil_mode = node.flag("ceil_mode", false)? && !automatic;
     Ok(Pool { kind, kernel: node.sizes("kernel_shape")?, window, ceil_mode })

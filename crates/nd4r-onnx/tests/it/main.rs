@@ -4,6 +4,7 @@ mod files;
 mod functions;
 mod general;
 mod graphs;
+mod quantized;
 mod writer;
 
 use nd4r_array::Array;

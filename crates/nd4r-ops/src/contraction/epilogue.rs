@@ -208,6 +208,19 @@ impl Fused {
         scratch: usize,
         kernel: impl Fn(&[u8], &[u8], &mut [u8], &gemm::Epilogue<'_>, &mut [u8]) + Send + Sync + 'static,
     ) -> Result<Step> {
+        self.step_with_inputs(shape, scratch, move |inputs, out, epilogue, scratch| {
+            kernel(inputs[0].bytes, inputs[1].bytes, out, epilogue, scratch);
+        })
+    }
+
+    /// The same for a kernel that takes all of the inputs.
+    #[inline]
+    pub fn step_with_inputs(
+        self,
+        shape: &Shape,
+        scratch: usize,
+        kernel: impl Fn(&[View<'_>], &mut [u8], &gemm::Epilogue<'_>, &mut [u8]) + Send + Sync + 'static,
+    ) -> Result<Step> {
         let step = Step::new(std::slice::from_ref(shape), move |call| {
             let mut addends = [Addend::Row(&[]); MOST_FUSED];
             for (addend, &(input, full)) in addends.iter_mut().zip(&self.addends) {
@@ -220,7 +233,7 @@ impl Fused {
             let activation = activate.as_ref().map(|activate| activate as gemm::Activation<'_>);
             let epilogue =
                 gemm::Epilogue { addends: &addends[..self.addends.len()], clamp: self.clamp, activation };
-            kernel(call.inputs[0].bytes, call.inputs[1].bytes, call.outputs[0], &epilogue, call.scratch);
+            kernel(call.inputs, call.outputs[0], &epilogue, call.scratch);
             Ok(())
         });
         Ok(step?.with_scratch(scratch))

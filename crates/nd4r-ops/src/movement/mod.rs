@@ -83,7 +83,7 @@ pub(crate) fn register(registry: &mut crate::Registry) {
 }
 
 /// The step that makes its output by one copy out of input 0.
-fn copy_step(plan: Plan, shapes: &[Shape], context: &Context) -> Result<Step> {
+pub(crate) fn copy_step(plan: Plan, shapes: &[Shape], context: &Context) -> Result<Step> {
     let work = Work::of_plan(&plan);
     let cpu = context.cpu_for_work(&work).clone();
     let step = Step::new(shapes, move |call| {

@@ -9,6 +9,7 @@ mod movement;
 mod numeric;
 mod order;
 mod products;
+mod quantize;
 mod reduction;
 mod remainders;
 mod selection;
