@@ -55,7 +55,12 @@ fn python() -> Result {
         python.command("-m").args(tool.split(' ')).run()?;
     }
     build_binaries()?;
-    let scripts = [("numpy_cases", "nd4r-numpy-check"), ("file_matrix", "nd4r"), ("onnx_cases", "nd4r")];
+    let scripts = [
+        ("numpy_cases", "nd4r-numpy-check"),
+        ("file_matrix", "nd4r"),
+        ("onnx_cases", "nd4r"),
+        ("quantized_cases", "nd4r"),
+    ];
     for (script, program) in scripts {
         python.command(&format!("xtask/python/{script}.py")).arg(binary("debug", program)).run()?;
     }

@@ -95,18 +95,30 @@ fn safetensors_are_written_aligned_and_read_lazily() {
     assert_eq!(Archive::from_bytes(&file).unwrap().metadata(), [("format".into(), "pt".into())]);
     assert_damage_is_survived(&file, file.len());
 
-    let header = r#"{"tiny": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [0, 1]},
+    let header = r#"{"tiny": {"dtype": "F4", "shape": [1], "data_offsets": [0, 1]},
         "odd": {"dtype": "BF16", "shape": [2], "data_offsets": [1, 5]},
         "wrong": {"dtype": "F32", "shape": [2], "data_offsets": [5, 1]},
         "far": {"dtype": "U8", "shape": [1000000000000], "data_offsets": [9, 1000000000009]}}"#;
     let file = safetensors_of(header, &[0, 0, 0, 0x80, 0x3f]);
     let mut archive = Archive::from_bytes(&file).unwrap();
     assert_eq!(archive.read("odd").unwrap(), counting(&[2], DType::BF16));
-    assert_refused(archive.read("tiny"), "\"F8_E4M3\" is not supported");
+    assert_refused(archive.read("tiny"), "\"F4\" is not supported");
     assert_refused(archive.read("wrong"), "takes 8 bytes");
     assert_refused(archive.read("far"), "truncated");
     assert_refused(encode(Format::Safetensors, &[("z", &counting(&[1], DType::C128))]), "complex128");
     assert_refused(encode(Format::Safetensors, &[("__metadata__", &bytes)]), "reserves");
+}
+
+#[test]
+fn small_types_are_saved_where_the_format_has_them() {
+    for (dtype, name) in [(DType::F8E4M3, "\"F8_E4M3\""), (DType::F8E5M2Fnuz, "\"F8_E5M2FNUZ\"")] {
+        let array = counting(&[3], dtype);
+        let file = encode(Format::Safetensors, &[("x", &array)]).unwrap();
+        assert!(String::from_utf8_lossy(&file).contains(name));
+        assert_eq!(Archive::from_bytes(&file).unwrap().read("x").unwrap(), array);
+        assert_refused(encode(Format::Npz, &[("x", &array)]), "NPY has no type for float8");
+    }
+    assert_refused(encode(Format::Safetensors, &[("x", &counting(&[2], DType::I4))]), "which is int4");
 }
 
 #[test]
