@@ -23,7 +23,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import onnx_windows
-from node_check import verify
+from conformance import verify
 from onnx_draw import Array, Case, Draw, Family
 
 # How many cases of each family are drawn.
