@@ -32,6 +32,9 @@ pub struct Job {
     pub preprocess: Option<Preprocess>,
 }
 
+/// What follows `-i`: the input, if it is named, and the path.
+pub type Argument<'a> = (Option<&'a Port>, &'a Path);
+
 #[derive(Clone, Default)]
 pub struct Inputs {
     pub values: Vec<(String, Datum)>,
@@ -84,15 +87,30 @@ impl Job {
 
     /// The inputs that `-i` names.
     pub fn read_given(&self, ports: &[Port]) -> Result<Inputs> {
+        match self.read_all_but_folder(ports)? {
+            (inputs, None) => Ok(inputs),
+            (_, Some((_, path))) => {
+                Err(format!("{}: only `run` takes a folder; give a file", path.display()).into())
+            }
+        }
+    }
+
+    /// The inputs that `-i` names as files, and the one that it names as a folder.
+    pub fn read_all_but_folder<'a>(&'a self, ports: &'a [Port]) -> Result<(Inputs, Option<Argument<'a>>)> {
+        let mut folder = None;
         let mut inputs = Inputs::default();
         if self.model.is_none() && self.input.is_empty() {
             inputs.values.push((ports[0].name.clone(), self.fit(demo::picture()?, true, &ports[0], ports)?));
         }
         for argument in &self.input {
             let (port, path) = split(argument, ports)?;
-            self.read_into(&mut inputs, path, port, ports)?;
+            if !path.is_dir() {
+                self.read_into(&mut inputs, path, port, ports)?;
+            } else if folder.replace((port, path)).is_some() {
+                return Err("only one input may be a folder; for several that vary, put an archive for each run in it".into());
+            }
         }
-        Ok(inputs)
+        Ok((inputs, folder))
     }
 
     /// Adds what a file holds for `port`, or else for those of `ports` that it names.
@@ -147,7 +165,7 @@ impl Job {
 }
 
 /// Both names and paths may hold `=`, so the longest name of an input that fits is taken.
-fn split<'a>(argument: &'a OsStr, ports: &'a [Port]) -> Result<(Option<&'a Port>, &'a Path)> {
+fn split<'a>(argument: &'a OsStr, ports: &'a [Port]) -> Result<Argument<'a>> {
     let named =
         ports.iter().filter_map(|port| Some((port, argument.strip_prefix(&port.name)?.strip_prefix("=")?)));
     match (named.max_by_key(|(port, _)| port.name.len()), argument.split_once("=")) {

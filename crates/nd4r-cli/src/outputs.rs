@@ -35,11 +35,21 @@ pub fn save(out: &Path, tensors: &[(String, &ArrayView<'_>)], sources: &[PathBuf
             names.iter().zip(tensors).map(|(name, tensor)| (name.as_str(), tensor.1)).collect();
         return Ok(nd4r::io::save_all(out, &members)?);
     }
-    let names = distinct(names.map(|name| file_stem(&name)), str::to_ascii_lowercase);
-    let paths: Vec<_> = names.iter().map(|name| out.join(format!("{name}.npy"))).collect();
+    let paths = paths_in(out, names, "npy");
     paths.iter().try_for_each(|path| refuse_overwrite(path, sources))?;
-    fs::create_dir_all(out).map_err(|error| format!("{}: cannot make the folder: {error}", out.display()))?;
+    make_folder(out)?;
     Ok(paths.iter().zip(tensors).try_for_each(|(path, tensor)| nd4r::save(path, tensor.1))?)
+}
+
+/// A path inside `folder` for each name. No two are the same, even where case does not count.
+pub fn paths_in(folder: &Path, names: impl Iterator<Item = String>, extension: &str) -> Vec<PathBuf> {
+    let names = distinct(names.map(|name| file_stem(&name)), str::to_ascii_lowercase);
+    names.iter().map(|name| folder.join(format!("{name}.{extension}"))).collect()
+}
+
+pub fn make_folder(path: &Path) -> Result<()> {
+    Ok(fs::create_dir_all(path)
+        .map_err(|error| format!("{}: cannot make the folder: {error}", path.display()))?)
 }
 
 pub fn refuse_overwrite(path: &Path, sources: &[PathBuf]) -> Result<()> {

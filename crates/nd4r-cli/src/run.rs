@@ -1,5 +1,7 @@
 //! `nd4r run`.
 
+mod folder;
+
 use std::{io::Write, path::PathBuf, time::Instant};
 
 use clap::Args;
@@ -19,7 +21,8 @@ use crate::{
 pub struct Run {
     #[command(flatten)]
     job: Job,
-    /// Where to write the outputs: a folder, for one NPY file each, or an .npz
+    /// Where to write the outputs: a folder, for one NPY file each, or an .npz. If an input is a folder, the model
+    /// runs on each file in it, and OUT is a folder with an .npz for each
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// Show the N best classes of each output that holds scores [default: 5 with --preprocess or --labels]
@@ -45,14 +48,19 @@ impl Run {
         let start = Instant::now();
         let program = self.job.load(&self.engine)?;
         let loading = start.elapsed();
-        let inputs = self.job.read_inputs(program.inputs())?;
+        let (inputs, folder) = self.job.read_all_but_folder(program.inputs())?;
+        sources.extend(inputs.files.iter().chain(&self.job.model).chain(&self.labels).cloned());
+        if let Some((port, path)) = folder {
+            let (run, program, labels) = (self, &program, labels.as_deref());
+            return folder::Folder { run, program, labels, path, port, shared: inputs }.execute(out, sources);
+        }
+        let inputs = inputs.complete(program.inputs())?;
         let (mut profile, start) = (self.observe.new_profile(), Instant::now());
         let options = RunOptions { profile: profile.as_mut(), ..self.engine.run_options() };
         let results = self.engine.enforce_timeout(|| {
             program.runner().run_with(inputs.values.iter().map(|(name, datum)| (name, datum)), options)
         })?;
         let running = start.elapsed();
-        sources.extend(inputs.files.iter().chain(&self.job.model).chain(&self.labels).cloned());
         if let Some(path) = &self.output {
             outputs::save(path, &outputs::tensors(&results), sources)?;
         }

@@ -27,6 +27,9 @@ pub enum Error {
     /// Under [`Options::check_finite`](crate::Options::check_finite): a node made this out of better numbers.
     #[error("the result holds {0}, which no input did")]
     NotFinite(&'static str),
+    /// A task of a [`Parfor`](crate::Parfor) panicked with this message.
+    #[error("the task panicked: {0}")]
+    Panicked(String),
     /// Where another error happened.
     #[error("{cause}\n  in {node}{}", frames.iter().map(|(name, cycle)| format!(", loop {name:?}, cycle {cycle}")).collect::<String>())]
     In {

@@ -29,6 +29,7 @@ mod error;
 mod estimate;
 mod file;
 mod frame;
+mod parfor;
 mod pool;
 mod profile;
 mod program;
@@ -42,6 +43,7 @@ pub use estimate::{Caveat, Estimate, FrameEstimate, Given, StepEstimate, Unknown
 pub use file::{FileCause, FileError, FileSummary, ProgramFile};
 pub use frame::FrameState;
 pub use nd4r_graph::Datum;
+pub use parfor::{Parfor, Partitioning, Schedule, Task, Workload};
 pub use pool::{Pool, PoolOptions};
 pub use profile::{FrameProfile, Profile, StepProfile};
 pub use program::{Options, Program};

@@ -71,6 +71,19 @@ impl Program {
         Runner::new(self.clone())
     }
 
+    /// The same program on other threads, which must have the same instruction set. The weights are shared.
+    pub(crate) fn with_cpu(&self, cpu: Cpu) -> Self {
+        let Compiled { graph, context, check_finite, budget, output_names, .. } = &*self.0;
+        Self(Arc::new(Compiled {
+            graph: graph.clone(),
+            code: compile::lower(graph, !check_finite),
+            context: Context::with_costs(cpu, context.costs().clone()),
+            check_finite: *check_finite,
+            budget: budget.clone(),
+            output_names: output_names.clone(),
+        }))
+    }
+
     /// What a run must be given.
     pub fn inputs(&self) -> &[Port] {
         self.0.graph.inputs()

@@ -4,6 +4,7 @@ mod files;
 mod folder;
 mod memory;
 mod models;
+mod parfor;
 mod programs;
 #[path = "../../../nd4r-onnx/tests/it/writer.rs"]
 mod writer;

@@ -11,6 +11,7 @@ mod dataflow;
 mod estimates;
 mod files;
 mod moving;
+mod parfor;
 mod random_graphs;
 mod rewrites;
 mod runner;
