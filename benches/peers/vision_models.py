@@ -1,7 +1,7 @@
 """Export models of pictures: vision_models.py CASES [NAME...] writes cases as networks.py does.
 
-DETR, DINOv2 and ViT are pretrained. The others have seeded random weights. Between them the models use both
-of PyTorch's exporters, opsets 11 to 20, and fixed and dynamic axes.
+DETR, DINOv2, ViT and the backbone of Faster R-CNN are pretrained. All other weights are seeded and random.
+Between them the models use both of PyTorch's exporters, opsets 11 to 20, and fixed and dynamic axes.
 """
 
 import sys
@@ -12,6 +12,7 @@ from typing import Any
 from networks import Builder, Feed, photo, write
 
 # isort: split
+import timm
 import torch
 import torchvision
 import transformers
@@ -91,14 +92,18 @@ def settled(model: nn.Module, *inputs: torch.Tensor) -> nn.Module:
 
 def faster_rcnn(case: Path) -> Feed:
     """Builds a two-stage detector, with TopK, NonMaxSuppression and RoiAlign inside the graph."""
-    model = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(
-        weights_backbone=None, num_classes=5, box_score_thresh=0.2, box_detections_per_img=20
-    )
-    x = photo(320)
-    settled(model.backbone, torch.from_numpy(x))
+    detection = torchvision.models.detection
+    backbone = detection.backbone_utils.resnet_fpn_backbone(backbone_name="resnet18", weights=None)
+    weights = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).state_dict()
+    backbone.body.load_state_dict(weights)
+    limits = {"rpn_post_nms_top_n_test": 300, "box_detections_per_img": 20}
+    model = detection.FasterRCNN(backbone, 21, 320, image_mean=[0] * 3, image_std=[1] * 3, **limits)
     # Scores that lie far apart are ranked alike by every runtime.
-    nn.init.normal_(model.rpn.head.cls_logits.weight, std=0.2)
-    return export(case, model, {"x": x}, ["boxes", "labels", "scores"], 11, {2: "height", 3: "width"})
+    nn.init.normal_(model.rpn.head.cls_logits.weight, std=0.1)
+    nn.init.normal_(model.roi_heads.box_predictor.cls_score.weight, std=0.1)
+    return export(
+        case, model, {"x": photo(320)}, ["boxes", "labels", "scores"], 11, {2: "height", 3: "width"}
+    )
 
 
 class UNet(nn.Module):  # type: ignore[misc]

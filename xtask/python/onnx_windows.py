@@ -112,7 +112,7 @@ def conv_transpose(d: Draw) -> Case:
     whole = [(places[i] - 1) * window.strides[i] + span + extra[i] for i, span in enumerate(window.spans())]
     sizes = [max(1, size - d.randint(0, 3)) for size in whole] if d.chance(0.25) else None
     attributes = {"group": groups, "output_padding": extra if any(extra) else None, "output_shape": sizes}
-    case = Case("ConvTranspose", d.opset(11, 22), inputs, window.attributes() | attributes)
+    case = Case("ConvTranspose", d.opset(7, 11, 22), inputs, window.attributes() | attributes)
     case.dispute = "the reference is slow, and ignores output_shape unless auto_pad is set"
     totals = [whole[i] - places[i] * window.strides[i] for i in range(rank)]
     if window.auto_pad in SAME and not sizes and min(totals) < 0:
