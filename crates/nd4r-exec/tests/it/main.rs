@@ -15,4 +15,5 @@ mod parfor;
 mod random_graphs;
 mod rewrites;
 mod runner;
+mod sparsity;
 mod support;

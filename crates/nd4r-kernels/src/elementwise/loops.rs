@@ -154,12 +154,12 @@ pub(super) unsafe fn vectors<const N: usize, S: Simd, V: SimdBase<S>>(
 /// - `simd`: a closure over vectors of the type given, for each instruction set `S`.
 macro_rules! compile {
     (wide $($closure:tt)*) => {
-        compile!(@kernel 60, isa, block => $crate::simd::dispatch!(isa, _ => {
+        compile!(@kernel 150, isa, block => $crate::simd::dispatch!(isa, _ => {
             compile!(@elements $crate::elementwise::loops::CHUNK, block, $($closure)*)
         }))
     };
     (plain $($closure:tt)*) => {
-        compile!(@kernel 150, _, block => compile!(@elements $crate::elementwise::loops::CHUNK, block, $($closure)*))
+        compile!(@kernel 300, _, block => compile!(@elements $crate::elementwise::loops::CHUNK, block, $($closure)*))
     };
     (each $($closure:tt)*) => {
         compile!(@kernel 5000, _, block => compile!(@elements 1, block, $($closure)*))
@@ -172,7 +172,7 @@ macro_rules! compile {
                 $crate::elementwise::loops::vectors(simd, block, #[inline(always)] |[$($operand),*]: [$V; _]| $body)
             }
         }
-        compile!(@kernel 600, isa, block => $crate::simd::dispatch!(isa, simd => run(simd, block)))
+        compile!(@kernel 1300, isa, block => $crate::simd::dispatch!(isa, simd => run(simd, block)))
     }};
     (@kernel $picos:expr, $isa:pat, $block:ident => $body:expr) => {
         Some($crate::elementwise::loops::Kernel {

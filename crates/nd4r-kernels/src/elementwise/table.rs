@@ -80,10 +80,10 @@ pub(super) fn order(func: Func) -> [usize; 3] {
     }
 }
 
-/// Roughly the time to read one element from the L2 cache, in picoseconds.
+/// Roughly what reading one element from the L2 cache adds to a loop, in picoseconds.
 #[inline]
 pub(super) fn read_picos(dtype: DType) -> usize {
-    30 * dtype.size()
+    4 * dtype.size()
 }
 
 fn select(size: usize) -> Option<Kernel> {

@@ -90,7 +90,7 @@ impl Epilogue {
         }
         match self.fused(inputs, output, context.cpu()).filter(|_| shapes[0][..] == *output.shape) {
             Some(fused) => kernel(fused),
-            None => self.bind_after(kernel(Fused::default())?, inputs, shapes, context),
+            None => self.bind_after(kernel(Fused::default())?, inputs[0].dtype, inputs, shapes, context),
         }
     }
 
@@ -122,15 +122,16 @@ impl Epilogue {
         Some(fused)
     }
 
-    /// Runs `kernel` into scratch space, and the epilogue as an element-wise op from there.
-    fn bind_after(
+    /// Runs `kernel`, which gives `dtype`, into scratch space, and the epilogue as an element-wise op from there.
+    pub(super) fn bind_after(
         &self,
         kernel: Binding,
+        dtype: DType,
         inputs: &[Fact<'_>],
         shapes: &[Shape],
         context: &Context,
     ) -> Result<Binding> {
-        let (dtype, first, kernel) = (inputs[0].dtype, inputs.len() - self.addends, step_of(kernel)?);
+        let (first, kernel) = (inputs.len() - self.addends, step_of(kernel)?);
         let layout = kernel.layouts()[0].clone();
         let mut facts = vec![Fact { dtype, layout: &layout, value: None }];
         facts.extend(&inputs[first..]);

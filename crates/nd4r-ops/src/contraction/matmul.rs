@@ -7,7 +7,7 @@ use nd4r_kernels::gemm::{self, Axes, Matrix, Product, Right};
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
-use super::{Epilogue, Fused, Output, prepare_weights};
+use super::{Epilogue, Fused, Output, PrunedMatMul, prepare_weights};
 use crate::{
     Binding, Context, Fact, Inferred, Op, PerOutput, Prepared, Result, Staging, Step, View, cost::Work,
     ensure, invalid,
@@ -81,9 +81,22 @@ impl Op for MatMul {
     fn prepare(
         &self,
         constants: &[Option<View<'_>>],
-        _: &[Option<&[usize]>],
+        hints: &[Option<&[usize]>],
         context: &Context,
     ) -> Result<Option<Prepared>> {
+        for (input, other) in [(1, 0), (0, 1)] {
+            if let Some(weights) = constants[input]
+                && let pruned @ Some(_) = PrunedMatMul::prepare_if_faster(
+                    input == 0,
+                    weights,
+                    hints[other],
+                    &self.epilogue,
+                    context,
+                )?
+            {
+                return Ok(pruned);
+            }
+        }
         let Some(weights) = constants[1].filter(|weights| !weights.dtype.is_complex()) else {
             return Ok(None);
         };

@@ -14,9 +14,9 @@ pub const TERMS: [&str; 10] = [
     "nanos",
     "bytes",
     "weights",
-    "shared bytes",
-    "streamed bytes",
-    "streamed weights",
+    "shared_bytes",
+    "streamed_bytes",
+    "streamed_weights",
 ];
 
 /// A number for each of [`TERMS`].
@@ -27,8 +27,8 @@ pub type Terms = [f32; TERMS.len()];
 pub struct Costs {
     /// The rates of each of [`Kernel::ALL`].
     pub kernels: [KernelCosts; Kernel::ALL.len()],
-    /// How much of the last cache a process gets to use.
-    pub cache_bytes: f32,
+    /// How much of the last cache one thread gets to use, and how much all do.
+    pub cache_bytes: [f32; 2],
     /// The threads that the threaded rates are for.
     pub threads: usize,
     /// Whether the rates are this machine's. More threads than it has cores then gain nothing.
@@ -47,7 +47,7 @@ pub struct KernelCosts {
 }
 
 /// About the size of the second-level cache, which varies little between machines.
-const OWN_CACHE_BYTES: f32 = (512 << 10) as f32;
+pub(super) const OWN_CACHE_BYTES: f32 = (512 << 10) as f32;
 
 /// Threads must promise this much, since they also draw data away from the caller's cache.
 const LEAST_GAIN: f32 = 1.1;
@@ -60,11 +60,32 @@ const ALWAYS_SHARED_NANOS: f32 = 200_000.0;
 const FAR: f32 = 8.0;
 
 impl Costs {
+    /// Rates by which all work is shared between threads, and a sparse kernel is taken wherever there is one.
+    /// They force those choices, for measuring and testing them.
+    pub fn forcing_threads_and_sparse() -> Self {
+        let mut costs = Self::default();
+        for (&kernel, rates) in Kernel::ALL.iter().zip(&mut costs.kernels) {
+            let free =
+                matches!(kernel, Kernel::Sparse | Kernel::SparseVector | Kernel::Rearrange | Kernel::Map);
+            (rates.serial, rates.threaded) = Default::default();
+            (rates.serial[0], rates.threaded[0]) = if free { (1.0, 0.0) } else { (2.0, 1.0) };
+        }
+        costs
+    }
+
+    /// The same choices of threads, but a dense kernel is taken wherever there is one.
+    pub fn forcing_dense(mut self) -> Self {
+        for kernel in [Kernel::Sparse, Kernel::SparseVector] {
+            (self[kernel].serial[0], self[kernel].threaded[0]) = (1e30, 1e30);
+        }
+        self
+    }
+
     /// The time of `work` on the better of one thread and `threads`. `between` is the number of bytes that are
     /// touched between two reads of its weights, or 0 for work that runs on its own.
     pub fn nanos(&self, work: &Work, threads: usize, between: f32) -> f32 {
-        let (serial, threaded) = self.both(work, threads, between);
-        if self.shares(work, threads) { threaded.min(LEAST_GAIN * serial) } else { serial }
+        let serial = self.measured(work, false, between);
+        if self.shares(work, threads) { self.shared(work, threads, between, serial) } else { serial }
     }
 
     /// Whether `work` is better done on `threads` threads than on one.
@@ -73,19 +94,21 @@ impl Costs {
         if threads == 1 || work.serial {
             return false;
         }
-        let (serial, threaded) = self.both(work, threads, 0.0);
-        serial > (LEAST_GAIN * threaded).min(ALWAYS_SHARED_NANOS * work.calls)
+        let serial = self.measured(work, false, 0.0);
+        serial > ALWAYS_SHARED_NANOS * work.calls
+            || serial > self[work.kernel].threaded[0]
+                && serial > LEAST_GAIN * self.shared(work, threads, 0.0, serial)
     }
 
     /// The time of one way to do a job, for comparing it with another. It does not depend on the threads at hand,
     /// since those may not change how a result is rounded.
-    pub fn price(&self, way: &[Work], between: f32) -> f32 {
-        way.iter().map(|work| self.nanos(work, self.threads, between)).sum()
+    pub fn price(&self, way: &[Work]) -> f32 {
+        way.iter().map(|work| self.nanos(work, self.threads, 0.0)).sum()
     }
 
     /// Whether `work` is so much larger than any sample that its time is only a guess.
     pub fn is_extrapolated(&self, work: &Work) -> bool {
-        let (sampled, terms) = (&self[work.kernel].sampled, self.terms(work, 0.0));
+        let (sampled, terms) = (&self[work.kernel].sampled, self.terms(work, false, 0.0));
         terms
             .iter()
             .zip(sampled)
@@ -93,14 +116,15 @@ impl Costs {
             .any(|(term, sampled)| *sampled > 0.0 && term / work.calls > FAR * sampled)
     }
 
-    /// What the rates multiply. See [`nanos`](Self::nanos) for `between`.
+    /// What the serial or the threaded rates multiply. See [`nanos`](Self::nanos) for `between`.
     #[inline]
-    pub fn terms(&self, work: &Work, between: f32) -> Terms {
+    pub fn terms(&self, work: &Work, threaded: bool, between: f32) -> Terms {
         let (&Work { calls, operations, items, rows, nanos, bytes, weights, .. }, own) =
             (work, work.footprint());
         // Repeated calls read the same weights, so only the first can miss on account of the rest of the run.
-        let missed = Self::misses(own, self.cache_bytes);
-        let first_missed = Self::misses(between, self.cache_bytes) / calls.max(1.0);
+        let cache = self.cache_bytes[usize::from(threaded)];
+        let missed = Self::misses(own, cache);
+        let first_missed = Self::misses(between, cache) / calls.max(1.0);
         let shared = bytes * Self::misses(own, OWN_CACHE_BYTES);
         let (streamed, streamed_weights) = (bytes * missed, weights * missed.max(first_missed));
         [calls, operations, items, rows, nanos, bytes, weights, shared, streamed, streamed_weights]
@@ -113,19 +137,22 @@ impl Costs {
         ((bytes - 0.5 * cache_bytes) / (1.5 * cache_bytes)).clamp(0.0, 1.0)
     }
 
-    /// The times on one thread and on `threads`.
+    /// The time on one thread, or on those that were measured.
     #[inline]
-    fn both(&self, work: &Work, threads: usize, between: f32) -> (f32, f32) {
-        let (terms, rates) = (self.terms(work, between), &self[work.kernel]);
-        let time = |rates: &Terms| rates.iter().zip(&terms).map(|(rate, term)| rate * term).sum();
-        let (serial, measured): (f32, f32) = (time(&rates.serial), time(&rates.threaded));
+    fn measured(&self, work: &Work, threaded: bool, between: f32) -> f32 {
+        let rates = if threaded { &self[work.kernel].threaded } else { &self[work.kernel].serial };
+        rates.iter().zip(self.terms(work, threaded, between)).map(|(rate, term)| rate * term).sum()
+    }
+
+    /// The time on `threads`, given that on one.
+    fn shared(&self, work: &Work, threads: usize, between: f32, serial: f32) -> f32 {
+        let measured = self.measured(work, true, between);
         if threads == self.threads || self.threads == 1 || self.calibrated && threads > self.threads {
-            return (serial, measured);
+            return measured;
         }
         // Amdahl's law, through the two counts that were measured.
-        let shared = |threads: usize| 1.0 - 1.0 / threads as f32;
-        let saved = (serial - measured) * shared(threads) / shared(self.threads);
-        (serial, (serial - saved).max(serial / threads as f32))
+        let share = |threads: usize| 1.0 - 1.0 / threads as f32;
+        (serial - (serial - measured) * share(threads) / share(self.threads)).max(serial / threads as f32)
     }
 }
 

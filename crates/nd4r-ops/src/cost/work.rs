@@ -3,6 +3,8 @@
 use nd4r_indexing::copy::Plan;
 use nd4r_types::DType;
 
+use super::{Costs, table::OWN_CACHE_BYTES};
+
 /// One call of a kernel. It says nothing of threads or of the machine.
 ///
 /// Most ops need only [`copy`](Self::copy), [`compute`](Self::compute) or [`product`](Self::product).
@@ -59,7 +61,7 @@ kernels! {
     Rearrange "rearrange",
     /// Element-wise loops, and whatever else is known only by its nanoseconds.
     Map "map",
-    /// Reductions. The operations are the bytes of all passes, and the items are the results.
+    /// Reductions. The operations are the bytes of all passes, and the items are elements summed across rows.
     Reduce "reduce",
     /// Softmax. The operations are elements.
     Softmax "softmax",
@@ -71,7 +73,7 @@ kernels! {
     ThinLayer "thin-layer",
     /// Products of two values. The items are the right operand's elements, and the rows are the matrices.
     Product "product",
-    /// The same where one operand is little more than a vector.
+    /// The same for few rows, or for one column.
     ThinProduct "thin-product",
     /// Direct convolution. The items are results, and the rows are the pieces of windows that tiles read.
     Convolution "convolution",
@@ -85,6 +87,8 @@ kernels! {
     Sparse "sparse",
     /// A sparse matrix times a vector. The items are entries.
     SparseVector "sparse-vector",
+    /// What a runner does between kernels. It counts runs, scalar instructions, other actions and steps.
+    Dispatch "dispatch",
 }
 
 /// The bytes that a kernel's vectors cover at once, at the least.
@@ -136,7 +140,7 @@ impl Work {
     pub fn product(dtype: DType, [batches, m, k, n]: [usize; 4], packed: bool) -> Self {
         // A single column lies as a row does.
         let (m, n) = if n == 1 && !packed { (n, m) } else { (m, n) };
-        let (kernel, lanes) = match (packed, m.min(if packed { m } else { n }) <= TILE_ROWS) {
+        let (kernel, lanes) = match (packed, m <= TILE_ROWS) {
             (true, false) => (Kernel::Layer, Self::lanes(dtype, n)),
             (true, true) => (Kernel::ThinLayer, Self::lanes(dtype, n)),
             (false, false) => (Kernel::Product, Self::lanes(dtype, n)),
@@ -151,6 +155,21 @@ impl Work {
         } else {
             Self { items: right, rows: batches, bytes: (rest + right) * size, ..work }
         }
+    }
+
+    /// A sparse matrix of `shape` with so many entries, which count as weights, times one with `width` columns.
+    pub fn sparse(dtype: DType, shape: [usize; 2], entries: usize, width: usize) -> Self {
+        let flops = entries.saturating_mul(width).saturating_mul(2);
+        let strips = width / 32 + width % 32 / 8 + width % 8 / 2 + width % 2;
+        let kernel = if width == 1 { Kernel::SparseVector } else { Kernel::Sparse };
+        let [lines, depth, entries, width, strips, size] =
+            [shape[0], shape[1], entries, width, strips, dtype.size()].map(|count| count as f32);
+        let operations = entries * width * Self::effort(dtype);
+        // Each entry reads a row of the dense factor from wherever that lies.
+        let nanos = operations / 8.0 * Costs::misses(depth * width * size, OWN_CACHE_BYTES);
+        let (bytes, weights) = ((lines + depth) * width * size, entries * (size + 4.0) + lines * 8.0);
+        let (items, rows) = (entries * strips, lines * strips);
+        Self { operations, items, rows, nanos, bytes, weights, ..Self::new(kernel, 0).flops(flops) }
     }
 
     /// The `float32` lanes that a kernel spends on `count` elements in whole vectors.

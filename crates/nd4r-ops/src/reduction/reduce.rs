@@ -110,7 +110,7 @@ impl Op for Reduce {
         };
         let result = self.result(dtype);
         let bind = |layout: &Layout, shapes: &[Shape]| {
-            let work = work(dtype, layout, &shapes[0], passes);
+            let work = work(dtype, layout, axes, passes);
             let reducer = Reducer::new(context.cpu_for_work(&work), self.kind, (dtype, layout), axes, result);
             Ok(step(reducer, layout, axes, shapes)?.with_work(work))
         };
@@ -168,7 +168,7 @@ impl Op for ArgReduce {
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let (Fact { dtype, layout, .. }, axes) = (inputs[0], self.mask(inputs[0].rank())?);
         let bind = |layout: &Layout, shapes: &[Shape]| {
-            let work = work(dtype, layout, &shapes[0], 2);
+            let work = work(dtype, layout, axes, 4);
             let cpu = context.cpu_for_work(&work);
             let reducer = Reducer::search(cpu, self.largest, self.last, (dtype, layout), axes);
             Ok(step(reducer, layout, axes, shapes)?.with_work(work))
@@ -209,9 +209,13 @@ pub(crate) fn reduced_shape(shape: &[usize], axes: u64, keep_dims: bool) -> Shap
 }
 
 #[inline]
-fn work(dtype: DType, layout: &Layout, result: &[usize], passes: usize) -> Work {
+fn work(dtype: DType, layout: &Layout, axes: u64, passes: usize) -> Work {
     let size = if dtype.computed_as() == dtype { dtype.size() } else { 8 };
-    let counts = [layout.len().saturating_mul(size * passes), result.iter().product(), 0];
+    let long = layout.axes().enumerate().filter(|(_, (size, _))| *size > 1);
+    let innermost = long.min_by_key(|(_, (_, stride))| stride.unsigned_abs());
+    let (axis, row) = innermost.map_or((0, 1), |(axis, (size, _))| (axis, size));
+    let across = if axes >> axis & 1 == 0 { layout.len() } else { 0 };
+    let counts = [layout.len().saturating_mul(size * passes), across, layout.len() / row];
     Work::new(Kernel::Reduce, layout.len().saturating_mul(dtype.size())).counts(counts).flops(layout.len())
 }
 

@@ -21,11 +21,9 @@ pub(super) fn convolution(
         Some(Packing::Winograd2) => 4,
         Some(Packing::Winograd4) => 6,
         None | Some(Packing::Depthwise) if depthwise => {
-            return Work {
-                weights: direct.weights,
-                flops: direct.flops,
-                ..slide(Kernel::Depthwise, dtype, geometry)
-            };
+            // Its weights are too few to count apart.
+            let work = slide(Kernel::Depthwise, dtype, geometry);
+            return Work { bytes: work.bytes + direct.weights, flops: direct.flops, ..work };
         }
         // The lanes of a lone filter run along the rows of the image.
         None if geometry.channels == 1 && filters == 1 => {
