@@ -46,18 +46,22 @@ enum Device {
 }
 
 impl Engine {
-    /// Applies the memory limit, and gives the options to compile with.
+    /// Applies the memory limit and this machine's profile, and gives the options to compile with.
     pub fn start(&self) -> Result<Options> {
         if self.device == Device::Gpu {
             return Err("this version of nd4r has no GPU back end; use --device cpu".into());
         }
         budget::set_limit(self.memory_limit);
         let cpu = self.threads.map_or_else(|| Ok(Cpu::shared().clone()), Cpu::new)?;
+        if let Err(error) = nd4r::use_profile() {
+            eprintln!("warning: {error}\n  built-in costs serve until `nd4r calibrate` replaces it");
+        }
         Ok(Options {
             cpu,
             rewrites: !self.no_rewrites,
             check_finite: self.check_finite,
             budget: Budget::process(),
+            ..Options::default()
         })
     }
 

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod calibrate;
 mod classes;
 mod compare;
 mod compile;
@@ -42,6 +43,8 @@ enum Command {
     Verify(verify::Verify),
     /// Write a model as a program file, which starts faster
     Compile(compile::Compile),
+    /// Measure this machine, so that times are predicted and kernels chosen for it. It takes under a minute
+    Calibrate(calibrate::Calibrate),
     /// Describe a model, a program file, an array or a picture
     Inspect(inspect::Inspect),
     /// List the ONNX operators that can be imported
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Command::Explain(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),
         Command::Compile(command) => command.execute(out),
+        Command::Calibrate(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
         Command::Operators => inspect::list_operators(out),
         Command::Convert(command) => command.execute(out),

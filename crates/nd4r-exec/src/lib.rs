@@ -22,6 +22,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("scalar registers keep narrow types in their low bytes, which assumes little-endian order");
 
+pub mod calibrate;
 mod code;
 mod compile;
 mod datum;

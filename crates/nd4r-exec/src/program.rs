@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use nd4r_graph::{Graph, Port};
 use nd4r_memory::Budget;
-use nd4r_ops::{Context, Cpu};
+use nd4r_ops::{Context, Cpu, cost::Costs};
 use tracing::info_span;
 
 use crate::{Result, Runner, code::Code, compile};
@@ -35,11 +35,15 @@ pub struct Options {
     /// What the weights and the memory of all runners count against. The default is [`Budget::current`]. A run
     /// that is made inside a budget below this one counts against that as well.
     pub budget: Budget,
+    /// What chooses between kernels, and predicts times. The default is the profile if
+    /// [`use_profile`](crate::calibrate::use_profile) has found one, and otherwise built in.
+    pub costs: Arc<Costs>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { cpu: Cpu::shared().clone(), rewrites: true, check_finite: false, budget: Budget::current() }
+        let (cpu, costs) = (Cpu::shared().clone(), Context::shared().costs().clone());
+        Self { cpu, rewrites: true, check_finite: false, budget: Budget::current(), costs }
     }
 }
 
@@ -51,8 +55,8 @@ impl Program {
 
     /// Rewrites the graph, packs its constants and lowers it to instructions.
     pub fn compile_with(mut graph: Graph, options: Options) -> Result<Self> {
-        let Options { cpu, rewrites, check_finite, budget } = options;
-        let context = Context::new(cpu);
+        let Options { cpu, rewrites, check_finite, budget, costs } = options;
+        let context = Context::with_costs(cpu, costs);
         if rewrites && !check_finite {
             budget.confine(|| {
                 info_span!("rewrite").in_scope(|| graph.optimize(&context));

@@ -41,6 +41,7 @@ impl Folder {
     /// The same through a command that passes the arguments on.
     #[track_caller]
     pub fn run_through(&self, mut command: Command, arguments: &str, status: i32) -> String {
+        command.env("XDG_CACHE_HOME", self.path("cache"));
         let output = command.current_dir(&self.0).args(arguments.split(' ')).output().unwrap();
         assert_eq!(output.status.code(), Some(status), "{arguments}: {output:?}");
         // Only `verify` gives status 2 for what it reports among its results.
