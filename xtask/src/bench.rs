@@ -23,6 +23,8 @@ pub fn run(words: &[&str]) -> Result {
         ["counts"] | ["counts", "--update"] => {
             counts(cargo("run --quiet --package nd4r-benches --bin counts --").args(flags))
         }
+        ["choices", families @ ..] => command(build("choices")?).args(families).run(),
+        ["costs"] => costs(),
         ["criterion", rest @ ..] => cargo("bench --package nd4r-benches --").args(rest).run(),
         ["race", rest @ ..] => race(rest),
         _ => suite(words),
@@ -82,6 +84,19 @@ fn race(words: &[&str]) -> Result {
     cargo("build --release --package nd4r-cli").run()?;
     let folders = cases.iter().map(|case| target().join("cases").join(case));
     python.command("benches/peers/race.py").arg(binary("release", "nd4r")).args(folders).args(flags).run()
+}
+
+/// Calibrates into a folder of its own, and sets the predicted times beside the measured ones.
+fn costs() -> Result {
+    const UNTRAINED: [&str; 4] = ["vit_tiny", "densenet121", "vgg11", "mlp"];
+    let (python, folder) = (python()?, target().join("cases"));
+    write_cases(&python, &NETWORKS)?;
+    python.command("benches/peers/untrained.py").arg(&folder).args(UNTRAINED).run()?;
+    cargo("build --release --package nd4r-cli").run()?;
+    let (nd4r, cache) = (binary("release", "nd4r"), [("XDG_CACHE_HOME", target().join("profile"))]);
+    command(&nd4r).envs(cache.clone()).arg("calibrate").run()?;
+    let cases = NETWORKS.iter().chain(&UNTRAINED).map(|case| folder.join(case));
+    python.command("benches/peers/costs.py").envs(cache).arg(nd4r).args(cases).run()
 }
 
 /// Writes the loops, and those of `cases` that are not there yet, which means downloading their weights.

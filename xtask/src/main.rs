@@ -22,6 +22,8 @@ usage: cargo xtask COMMAND
       --peers                add NumPy, PyTorch, ONNX Runtime, OpenVINO and rten to the report
       --help                 list the other options
   bench counts [--update]    check or record allocation counts, planned bytes and step counts
+  bench costs                calibrate, and compare predicted times of networks with measured ones
+  bench choices [FAMILY]...  compare the engine's choice of threads and kernels with each forced one
   bench criterion [FILTER]   run the suite's benchmarks under Criterion
   bench arrays --json        print the array rows' times; --table sets them beside the peers' in Markdown
   bench race [CASE]...       race models and loops against ONNX Runtime, OpenVINO, ncnn and XLA";

@@ -15,7 +15,7 @@ use nd4r_benches::normal;
 use nd4r_perf::{Sampler, Summary};
 
 const TOLERANCE: f64 = 1.15;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 
 /// A function of one input, and an input to time it on.
 struct Case {
@@ -90,8 +90,9 @@ fn main() -> std::result::Result<ExitCode, Box<dyn std::error::Error>> {
         {
             for &density in if is_dense { &[1.0] } else { family.densities } {
                 let times = race(&(family.case)(side, density)?, &ways[..if is_dense { 3 } else { 5 }])?;
-                let ratio = times[0] / times[1..].iter().copied().fold(f64::INFINITY, f64::min);
-                let cells: String = times.iter().map(|time| format!("{time:>10.2}")).collect();
+                let ratio = regret(&times);
+                let cells: String =
+                    times.iter().map(|times| format!("{:>10.2}", Summary::of(times).median)).collect();
                 let mark = if ratio > TOLERANCE { " miss" } else { "" };
                 println!("{:<10}{side:>6}{density:>8}{cells:<50}{ratio:>10.2}{mark}", family.name);
                 ratios[usize::from(!is_dense)].push(ratio);
@@ -107,22 +108,32 @@ fn main() -> std::result::Result<ExitCode, Box<dyn std::error::Error>> {
     Ok(ExitCode::from(u8::from(!passed)))
 }
 
-/// The microseconds of a run that is compiled in each way. The ways take turns, so that noise hits all alike.
-fn race(case: &Case, ways: &[Options]) -> nd4r::Result<Vec<f64>> {
+/// The microseconds of a run that is compiled in each way, in each round. The ways take turns, in an order that
+/// shifts, and each round has new runners, so that neither noise nor the place of a buffer favours one.
+fn race(case: &Case, ways: &[Options]) -> nd4r::Result<Vec<Vec<f64>>> {
     let builder = Builder::new();
     let y = (case.body)(&builder.input("x", DType::F32, &case.input[..])?)?;
     let (graph, x) = (builder.finish([("y", y)])?, floats(&case.input));
-    let compile = |way: &Options| Ok(Program::compile_with(graph.clone(), way.clone())?.runner());
-    let mut runners = ways.iter().map(compile).collect::<nd4r::Result<Vec<_>>>()?;
-    let (warm_up, duration) = (Duration::from_micros(800), Duration::from_micros(1500));
+    let compile = |way: &Options| Program::compile_with(graph.clone(), way.clone());
+    let programs = ways.iter().map(compile).collect::<std::result::Result<Vec<_>, _>>()?;
+    // The warm-up outlasts the time for which idle threads keep watch.
+    let (warm_up, duration) = (Duration::from_micros(700), Duration::from_micros(600));
     let (sampler, mut times) =
         (Sampler { warm_up, duration, ..Sampler::default() }, vec![Vec::new(); ways.len()]);
-    for _ in 0..ROUNDS {
-        for (runner, times) in runners.iter_mut().zip(&mut times) {
-            times.push(sampler.time(|| runner.run([("x", &x)]).expect("the input fits")).median / 1e3);
+    for round in 0..ROUNDS {
+        for way in (0..ways.len()).map(|turn| (round + turn) % ways.len()) {
+            let mut runner = programs[way].runner();
+            times[way].push(sampler.time(|| runner.run([("x", &x)]).expect("the input fits")).median / 1e3);
         }
     }
-    Ok(times.iter().map(|times| Summary::of(times).median).collect())
+    Ok(times)
+}
+
+/// How many times longer the first way takes than the best of the others. Times are compared within a round.
+fn regret(times: &[Vec<f64>]) -> f64 {
+    let ratios =
+        |forced: &Vec<f64>| times[0].iter().zip(forced).map(|(auto, forced)| auto / forced).collect();
+    times[1..].iter().map(ratios).map(|ratios: Vec<_>| Summary::of(&ratios).median).fold(0.0, f64::max)
 }
 
 const fn dense(name: &'static str, sides: [usize; 2], case: fn(usize, f64) -> Result<Case>) -> Family {
@@ -138,7 +149,8 @@ fn with(input: &[usize], constant: Array, body: fn(&Value, &Array) -> Result<Val
 }
 
 fn csr(side: usize, density: f64, width: usize) -> Result<Case> {
-    let matrix = Csr::from_dense(&thinned(side, density)?)?;
+    let dense = thinned(side, density)?;
+    let matrix = Csr::from_dense(&dense)?;
     case(&[side, width], move |x| matrix.matmul(x))
 }
 

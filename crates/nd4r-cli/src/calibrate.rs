@@ -45,7 +45,7 @@ impl Calibrate {
         });
         bar.finish_and_clear();
         let profile = profile?;
-        let cache = ByteCount(costs_of(&profile)?.cache_bytes as usize);
+        let cache = ByteCount(costs_of(&profile)?.cache_bytes[1] as usize);
         profile.save(&path)?;
 
         writeln!(out, "{}: {}, {cache} of cache", profile.machine(), how.cpu)?;

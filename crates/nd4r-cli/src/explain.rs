@@ -4,14 +4,12 @@ use std::{cmp::Reverse, io::Write};
 
 use clap::Args;
 use nd4r::{
-    exec::{Estimate, Given, StepEstimate},
+    exec::{Cost, Estimate, Given, StepEstimate},
     memory::{ByteCount, MemoryReport},
 };
 use serde::Serialize;
 
 use crate::{Result, Status, engine::Engine, files::parse_shape, inputs::Job};
-
-const STEPS_SHOWN: usize = 5;
 
 #[derive(Args)]
 pub struct Explain {
@@ -20,6 +18,9 @@ pub struct Explain {
     /// The shape of an input that no file is given for, as in x=1,3,224,224. Fixed shapes may be left out
     #[arg(long, value_name = "NAME=SIZES", value_parser = parse_named_shape)]
     shape: Vec<(String, Vec<usize>)>,
+    /// How many of the slowest steps to list, and of the largest
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    steps: usize,
     /// Print the figures, and every step, as JSON
     #[arg(long)]
     json: bool,
@@ -29,6 +30,11 @@ pub struct Explain {
 
 #[derive(Serialize)]
 struct Figures<'a> {
+    /// Of one run, with each loop at the cycles that are counted for it.
+    #[serde(flatten)]
+    time: Time,
+    /// Whether times come from this machine's profile, and not from built-in rates.
+    calibrated: bool,
     /// The peak resident size of the whole process, while loading or running.
     predicted_peak_bytes: usize,
     weights_bytes: usize,
@@ -40,6 +46,23 @@ struct Figures<'a> {
     depends_on_data: Vec<String>,
     loops: Vec<Frame<'a>>,
     steps: Vec<Step<'a>>,
+}
+
+#[derive(Serialize)]
+struct Time {
+    predicted_ms: f64,
+    flops: f64,
+    moved_bytes: f64,
+    extrapolated: bool,
+    #[serde(skip)]
+    cost: Cost,
+}
+
+impl From<Cost> for Time {
+    fn from(cost: Cost) -> Self {
+        let Cost { nanos, flops, bytes, is_extrapolated, .. } = cost;
+        Self { predicted_ms: nanos / 1e6, flops, moved_bytes: bytes, extrapolated: is_extrapolated, cost }
+    }
 }
 
 /// What this process shows about one that would run the model. Only Linux tells it.
@@ -55,6 +78,7 @@ struct Frame<'a> {
     name: &'a str,
     cycles: u64,
     exact: bool,
+    cycle: Time,
 }
 
 #[derive(Serialize)]
@@ -64,6 +88,9 @@ struct Step<'a> {
     bytes: usize,
     scratch_bytes: usize,
     calls: f64,
+    /// Of all calls.
+    #[serde(flatten)]
+    time: Time,
     /// Positions in `loops`, outermost first.
     loops: &'a [usize],
 }
@@ -89,7 +116,7 @@ impl Explain {
         let figures = Figures::new(&estimate, process);
         match self.json {
             true => writeln!(out, "{}", serde_json::to_string(&figures)?)?,
-            false => figures.print(out)?,
+            false => figures.print(self.steps, out)?,
         }
         Ok(Status::Success)
     }
@@ -98,17 +125,24 @@ impl Explain {
 impl<'a> Figures<'a> {
     fn new(estimate: &'a Estimate, process: Option<Process>) -> Self {
         let running = estimate.peak_bytes();
-        let step = |StepEstimate { node, shape, bytes, scratch, calls, frames, .. }: &'a _| Step {
+        let step = |StepEstimate { node, shape, bytes, scratch, calls, cost, frames, .. }: &'a _| Step {
             node,
             shape,
             bytes: *bytes,
             scratch_bytes: *scratch,
             calls: *calls,
+            time: Time::from(*cost),
             loops: frames,
         };
-        let frames =
-            estimate.frames.iter().map(|it| Frame { name: &it.name, cycles: it.cycles, exact: it.is_exact });
+        let frames = estimate.frames.iter().map(|it| Frame {
+            name: &it.name,
+            cycles: it.cycles,
+            exact: it.is_exact,
+            cycle: it.cycle.into(),
+        });
         Self {
+            time: estimate.cost.into(),
+            calibrated: estimate.is_calibrated,
             predicted_peak_bytes: process
                 .map_or(running, |it| running.saturating_add(it.base_bytes).max(it.load_peak_bytes)),
             weights_bytes: estimate.weights,
@@ -122,7 +156,36 @@ impl<'a> Figures<'a> {
         }
     }
 
-    fn print(&self, out: &mut dyn Write) -> Result<()> {
+    fn print_time(&self, shown: usize, out: &mut dyn Write) -> Result<()> {
+        let assumed =
+            if self.loops.iter().all(|frame| frame.exact) { "" } else { ", at the cycles assumed below" };
+        writeln!(out, "{:<14}{}{assumed}", "time", self.time.cost)?;
+        if !self.calibrated {
+            writeln!(out, "{:<14}by built-in rates: `nd4r calibrate` measures this machine's", "")?;
+        }
+        let mut steps: Vec<_> = self.steps.iter().collect();
+        steps.sort_by(|a, b| b.time.predicted_ms.total_cmp(&a.time.predicted_ms));
+        if !steps.is_empty() {
+            writeln!(
+                out,
+                "\n{:>10} {:>6} {:>10} {:>10} {:>8}  slowest steps",
+                "ms", "share", "MFLOP", "moved", "calls"
+            )?;
+        }
+        for Step { node, shape, calls, time, .. } in steps.into_iter().take(shown) {
+            let (millis, share) = (time.predicted_ms, 100.0 * time.predicted_ms / self.time.predicted_ms);
+            let (flops, moved) = (time.flops / 1e6, ByteCount(time.moved_bytes as usize).to_string());
+            let mark = if time.extrapolated { " (far outside the sampled range)" } else { "" };
+            writeln!(
+                out,
+                "{millis:>10.3} {share:>5.1}% {flops:>10.1} {moved:>10} {calls:>8}  {node} {shape:?}{mark}"
+            )?;
+        }
+        Ok(writeln!(out)?)
+    }
+
+    fn print(&self, shown: usize, out: &mut dyn Write) -> Result<()> {
+        self.print_time(shown, out)?;
         let sizes = [
             ("peak memory", Some(self.predicted_peak_bytes)),
             ("  weights", Some(self.weights_bytes)),
@@ -144,15 +207,20 @@ impl<'a> Figures<'a> {
         if !steps.is_empty() {
             writeln!(out, "\n{:>10} {:>10}  largest steps", "output", "scratch")?;
         }
-        for Step { node, shape, bytes, scratch_bytes, .. } in steps.into_iter().take(STEPS_SHOWN) {
+        for Step { node, shape, bytes, scratch_bytes, .. } in steps.into_iter().take(shown) {
             let [bytes, scratch] = [bytes, scratch_bytes].map(|&bytes| ByteCount(bytes).to_string());
             writeln!(out, "{bytes:>10} {scratch:>10}  {node} {shape:?}")?;
         }
         if !self.loops.is_empty() || !self.depends_on_data.is_empty() {
             writeln!(out)?;
         }
-        for Frame { name, cycles, exact } in &self.loops {
-            writeln!(out, "loop {name:?}: {cycles} cycles{}", if *exact { "" } else { " assumed" })?;
+        for Frame { name, cycles, exact, cycle } in &self.loops {
+            writeln!(
+                out,
+                "loop {name:?}: {cycles} cycles{}, each {}",
+                if *exact { "" } else { " assumed" },
+                cycle.cost
+            )?;
         }
         Ok(self.depends_on_data.iter().try_for_each(|caveat| writeln!(out, "{caveat}"))?)
     }

@@ -1,17 +1,22 @@
-//! What a run will hold, stated before it runs.
+//! What a run will hold and how long it will take, stated before it runs.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use nd4r_array::{Array, ArrayView};
 use nd4r_graph::{Datum, Port, stand_in};
 use nd4r_memory::ByteCount;
 
-use crate::{Error, Input, Program, Result, run::foresee};
+use crate::{Cost, Error, Input, Program, Result, ledger::Ledger, run::foresee};
 
 /// The answer of [`Program::estimate`]. Sizes are in bytes. It prints as a short table.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Estimate {
+    /// The predicted time of a run on the program's threads, once its runner has met these shapes, and its work.
+    /// A loop counts for the cycles in [`frames`](Self::frames).
+    pub cost: Cost,
+    /// Whether times come from a [profile](crate::calibrate) of this machine, and not from built-in rates.
+    pub is_calibrated: bool,
     /// The constants of the program, which all its runners share.
     pub weights: usize,
     /// The inputs, which are the caller's.
@@ -28,6 +33,7 @@ pub struct Estimate {
     pub frames: Vec<FrameEstimate>,
     /// Where the figures depend on data that is not known. Without any, they hold for all data.
     pub caveats: Vec<Caveat>,
+    pub(crate) ledger: Arc<Ledger>,
 }
 
 /// One step of an [`Estimate`].
@@ -44,6 +50,8 @@ pub struct StepEstimate {
     pub scratch: usize,
     /// How often it runs. Each side of an undecided branch counts half.
     pub calls: f64,
+    /// The predicted time and the work of all those calls.
+    pub cost: Cost,
     /// The loops around it, outermost first, as positions in [`Estimate::frames`].
     pub frames: Vec<usize>,
 }
@@ -58,6 +66,8 @@ pub struct FrameEstimate {
     pub cycles: u64,
     /// Whether it is known to run that many.
     pub is_exact: bool,
+    /// The predicted time and the work of one cycle, on average.
+    pub cycle: Cost,
 }
 
 /// A node at which an [`Estimate`] had to assume something.
@@ -101,7 +111,7 @@ impl Given<'_> {
 }
 
 impl Program {
-    /// The memory that a run will hold, found by binding and laying out its steps without running them.
+    /// The memory that a run will hold and the time that it will take, found by binding and laying out its steps without running them.
     /// An input with a fixed shape may be left out.
     ///
     /// ```
@@ -115,7 +125,8 @@ impl Program {
     ///
     /// let estimate = program.estimate([("x", [1_000_000, 8])])?;
     /// assert_eq!(estimate.activations, 4_000_000_000_000);
-    /// assert!(estimate.caveats.is_empty());
+    /// assert_eq!(estimate.cost.flops, 16e12);
+    /// assert!(estimate.cost.is_extrapolated && estimate.caveats.is_empty());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn estimate<'a>(
@@ -169,6 +180,11 @@ fn declared(port: &Port) -> Result<Given<'static>> {
 }
 
 impl Estimate {
+    /// The predicted nanoseconds of a run on another number of threads.
+    pub fn nanos_on(&self, threads: usize) -> f64 {
+        self.ledger.nanos(threads.max(1))
+    }
+
     /// What one runner holds at most: the activations and the scratch space.
     pub fn runner_bytes(&self) -> usize {
         self.activations.saturating_add(self.scratch)
@@ -187,6 +203,11 @@ impl fmt::Display for Estimate {
             [("weights", weights), ("inputs", inputs), ("activations", activations), ("scratch", scratch)];
         for (label, bytes) in parts.into_iter().chain([("peak", self.peak_bytes())]) {
             writeln!(formatter, "{label:<12}{:>10}", ByteCount(bytes).to_string())?;
+        }
+        let rates = if self.is_calibrated { "" } else { ", by built-in rates" };
+        writeln!(formatter, "{:<12}{}{rates}", "time", self.cost)?;
+        for FrameEstimate { name, cycle, .. } in self.frames.iter().filter(|frame| !frame.is_exact) {
+            writeln!(formatter, "loop {name:?}: each cycle takes {cycle}")?;
         }
         self.caveats.iter().try_for_each(|caveat| writeln!(formatter, "{caveat}"))
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use nd4r_kernels::Cpu;
 
-use crate::cost::{Costs, Kernel, Work};
+use crate::cost::{Costs, Work};
 
 /// The shared context, once it has been given costs of its own.
 static CALIBRATED: OnceLock<Context> = OnceLock::new();
@@ -15,8 +15,8 @@ pub struct Context {
     cpu: Cpu,
     serial: Cpu,
     costs: Arc<Costs>,
-    /// The nanoseconds that it takes to hand a loop to the threads. Shorter work need not be priced.
-    hand_over: usize,
+    /// Work of at most so many nanoseconds need not be priced.
+    short: usize,
 }
 
 impl Context {
@@ -27,7 +27,7 @@ impl Context {
 
     /// A context that runs on `cpu`, and chooses by `costs`.
     pub fn with_costs(cpu: Cpu, costs: Arc<Costs>) -> Self {
-        Self { serial: cpu.one_thread(), cpu, hand_over: costs[Kernel::Map].threaded[0] as usize, costs }
+        Self { serial: cpu.one_thread(), cpu, short: costs.least_shared_nanos as usize, costs }
     }
 
     /// The context over [`Cpu::shared`], which eager calls use.
@@ -71,13 +71,13 @@ impl Context {
     /// Where to run work that would take one core about `nanos` nanoseconds.
     #[inline]
     pub fn cpu_for(&self, nanos: usize) -> &Cpu {
-        if nanos <= self.hand_over { &self.serial } else { self.cpu_for_work(&Work::compute(nanos, 0)) }
+        if nanos <= self.short { &self.serial } else { self.cpu_for_work(&Work::compute(nanos, 0)) }
     }
 
     /// Where to run a pass that does little more than read and write `bytes`.
     #[inline]
     pub fn cpu_for_bytes(&self, bytes: usize) -> &Cpu {
         // No core takes a nanosecond over each byte.
-        if bytes <= self.hand_over { &self.serial } else { self.cpu_for_work(&Work::copy(bytes)) }
+        if bytes <= self.short { &self.serial } else { self.cpu_for_work(&Work::copy(bytes)) }
     }
 }

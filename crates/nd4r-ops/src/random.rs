@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Binding, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result, Staging, Step, View, arity,
-    elements_mut, ensure, generate::shape_from, invalid,
+    cost::Work, elements_mut, ensure, generate::shape_from, invalid,
 };
 
 pub(crate) fn register(registry: &mut crate::Registry) {
@@ -68,18 +68,20 @@ impl Op for Random {
 
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let Self { distribution, dtype, draw, .. } = *self;
-        let cpu = context.cpu_for(3 * element_count(&shapes[0])?).clone();
+        let work = Work::compute(3 * element_count(&shapes[0])?, 0);
+        let cpu = context.cpu_for_work(&work).clone();
         let staging =
             (2..inputs.len()).fold(Staging::new(inputs, context), |all, input| all.cast(input, DType::F64));
         staging.bind(|inputs| {
             let spread = |input: &Fact<'_>| Ok(input.layout.broadcast_to(&shapes[0])?.coalesced());
             let layouts = inputs[2..].iter().map(spread).collect::<Result<SmallVec<[Layout; 2]>>>()?;
-            Step::new(shapes, move |call| {
+            let step = Step::new(shapes, move |call| {
                 let parameters: SmallVec<[_; 4]> =
                     call.inputs[2..].iter().map(|input| input.bytes).zip(&layouts).collect();
                 sample(&cpu, named(&call.inputs[0], draw), distribution, &parameters, call.outputs[0], dtype)
                     .map_err(|error| invalid!("{error}"))
-            })
+            });
+            Ok(step?.with_work(work))
         })
     }
 

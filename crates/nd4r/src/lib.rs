@@ -32,7 +32,9 @@ pub use decoder::{ImageDecoder, PixelFormat};
 pub use error::{Error, Result};
 pub use nd4r_array::{self as array, Array, ArrayView, ArrayViewMut, DType, Scalar};
 #[cfg(feature = "exec")]
-pub use nd4r_exec::{self as exec, Options, Pool, Program, ProgramFile, RunOptions, Runner, calibrate::use_profile};
+pub use nd4r_exec::{
+    self as exec, Options, Pool, Program, ProgramFile, RunOptions, Runner, calibrate::use_profile,
+};
 #[cfg(feature = "exec")]
 pub use nd4r_graph::{self as graph, Builder, Dim, Value};
 pub use nd4r_indexing as indexing;
@@ -43,6 +45,8 @@ pub use nd4r_memory as memory;
 pub use nd4r_onnx as onnx;
 #[cfg(feature = "ops")]
 pub use nd4r_ops::{self as ops, Cpu};
+#[cfg(feature = "exec")]
+pub use nd4r_perf as perf;
 pub use nd4r_types as types;
 #[cfg(feature = "exec")]
 pub use program::*;

@@ -1,5 +1,6 @@
 //! Tests of the `nd4r` command.
 
+mod costs;
 mod files;
 mod folder;
 mod memory;

@@ -13,6 +13,7 @@
 //! ```
 
 mod definitions;
+mod dispatch;
 mod stored;
 mod trial;
 
@@ -101,12 +102,13 @@ pub fn calibrate(how: &Calibration, mut progress: impl FnMut(Progress<'_>)) -> R
                 Ok::<_, nd4r_ops::Error>(move || trial.run())
             })?);
         }
+        round.push(dispatch::definition().sweep(&once, dispatch::run)?);
         rounds.push(round);
         let affordable = how.time_limit.div_duration_f64(start.elapsed()) * rounds.len() as f64;
         planned = planned.min(affordable as usize);
     }
 
-    let sweeps: Vec<_> = (0..definitions.len()).map(|number| merge(&rounds, number)).collect();
+    let sweeps: Vec<_> = (0..=definitions.len()).map(|number| merge(&rounds, number)).collect();
     let (mut profile, mut costs) = (Profile::default(), Costs::default());
     let memory = Model::new(&["size"], &stored::MEMORY_TERMS)?.with_cliffs("size", 2)?;
     for (threads, cache) in [1, threads].into_iter().zip(&mut costs.cache_bytes) {
@@ -115,21 +117,20 @@ pub fn calibrate(how: &Calibration, mut progress: impl FnMut(Progress<'_>)) -> R
         *cache = stored::cache_bytes(&function);
         profile.insert(stored::name(stored::MEMORY, threads), function);
     }
-    let timed = works.iter().zip(&sweeps).skip(1).flat_map(|(works, sweep)| {
-        // The threads vary fastest, so a threaded point follows its serial twin.
-        let twin = |number: usize| sweep.samples[number.saturating_sub(1)].cost.median;
-        works.iter().zip(sweep.medians()).enumerate().filter_map(
-            move |(number, (&(threaded, work, between), (_, nanos)))| {
-                (!threaded || twin(number) > LEAST_SHARED_NANOS).then_some(Timed {
-                    threaded,
-                    work: work?,
-                    between,
-                    nanos,
-                })
-            },
-        )
-    });
-    fit(&timed.collect::<Vec<_>>(), &costs, threads, &mut profile)?;
+    let mut timed = Vec::new();
+    for (works, sweep) in works.iter().zip(&sweeps).skip(1) {
+        let mut serial = 0.0;
+        for (&(threaded, work, between), (_, nanos)) in works.iter().zip(sweep.medians()) {
+            // The threads vary fastest, so a threaded point follows its serial twin.
+            serial = if threaded { serial } else { nanos };
+            timed.extend(work.map(|work| Timed { threaded, work, between, nanos, serial }));
+        }
+    }
+    fit(timed, &costs, threads, &mut profile)?;
+    let chores = dispatch::fit(&sweeps[definitions.len()], &profile, &costs)?;
+    for threads in [1, threads] {
+        profile.insert(stored::name(Kernel::Dispatch.name(), threads), chores.clone());
+    }
     Ok(profile)
 }
 
@@ -140,16 +141,23 @@ struct Timed {
     /// The bytes that passed between two reads of the same weights.
     between: f32,
     nanos: f64,
+    /// The time of the same work on one thread.
+    serial: f64,
 }
 
 /// Samples go by the kernel that their step declared, whichever definition they came from.
-fn fit(timed: &[Timed], costs: &Costs, threads: usize, profile: &mut Profile) -> Result<()> {
+fn fit(mut timed: Vec<Timed>, costs: &Costs, threads: usize, profile: &mut Profile) -> Result<()> {
     let model = Model::new(&TERMS, &TERMS)?;
-    for &kernel in Kernel::ALL {
+    timed.sort_by(|a, b| b.serial.total_cmp(&a.serial));
+    for &kernel in Kernel::ALL.iter().filter(|&&kernel| kernel != Kernel::Dispatch) {
         for threads in [1, threads] {
             let own = timed.iter().filter(|it| it.work.kernel == kernel && it.threaded == (threads > 1));
-            let samples =
-                own.map(|it| (costs.terms(&it.work, it.threaded, it.between).map(f64::from), it.nanos));
+            // The longest are kept in any case, so that a fast machine leaves enough to fit.
+            let telling = own.enumerate().filter(|(rank, it)| {
+                !it.threaded || it.serial > LEAST_SHARED_NANOS || *rank < 2 * TERMS.len()
+            });
+            let samples = telling
+                .map(|(_, it)| (costs.terms(&it.work, it.threaded, it.between).map(f64::from), it.nanos));
             let name = stored::name(kernel.name(), threads);
             let function = model.fit(samples).map_err(|error| failed(format!("{name}: {error}")))?;
             profile.insert(name, function);

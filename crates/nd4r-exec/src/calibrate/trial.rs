@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 /// The size of pool that the definitions' ranges are written for.
 pub(super) const FULL_POOL: usize = 256 << 20;
 
-/// A smaller pool would leave some kernels without the samples that their fit needs.
-const LEAST_POOL: usize = 8 << 20;
+/// A smaller pool would not hold the largest weights.
+const LEAST_POOL: usize = 32 << 20;
 
 /// Random `float32` values, which serve as every input and as weights in any packing.
 pub(super) struct Pool {

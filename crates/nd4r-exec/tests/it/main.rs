@@ -7,6 +7,7 @@ mod allocation;
 mod budgets;
 mod cases;
 mod control;
+mod costs;
 mod dataflow;
 mod estimates;
 mod files;

@@ -29,6 +29,9 @@ pub struct Costs {
     pub kernels: [KernelCosts; Kernel::ALL.len()],
     /// How much of the last cache one thread gets to use, and how much all do.
     pub cache_bytes: [f32; 2],
+    /// Shorter work stays on one thread. It may gain when it is timed alone, but among other steps it draws their
+    /// data out of the caller's cache.
+    pub least_shared_nanos: f32,
     /// The threads that the threaded rates are for.
     pub threads: usize,
     /// Whether the rates are this machine's. More threads than it has cores then gain nothing.
@@ -49,8 +52,9 @@ pub struct KernelCosts {
 /// About the size of the second-level cache, which varies little between machines.
 pub(super) const OWN_CACHE_BYTES: f32 = (512 << 10) as f32;
 
-/// Threads must promise this much, since they also draw data away from the caller's cache.
-const LEAST_GAIN: f32 = 1.1;
+/// A near tie goes to the threads. The system moves them between cores, and handing over is several times cheaper
+/// while those share a cache.
+const TIE: f32 = 0.9;
 
 /// Handing over a loop this long cannot cost it more than a few percent. So it is shared even if the machine was
 /// busy while it was calibrated.
@@ -63,7 +67,7 @@ impl Costs {
     /// Rates by which all work is shared between threads, and a sparse kernel is taken wherever there is one.
     /// They force those choices, for measuring and testing them.
     pub fn forcing_threads_and_sparse() -> Self {
-        let mut costs = Self::default();
+        let mut costs = Self { least_shared_nanos: 0.0, ..Self::default() };
         for (&kernel, rates) in Kernel::ALL.iter().zip(&mut costs.kernels) {
             let free =
                 matches!(kernel, Kernel::Sparse | Kernel::SparseVector | Kernel::Rearrange | Kernel::Map);
@@ -96,8 +100,8 @@ impl Costs {
         }
         let serial = self.measured(work, false, 0.0);
         serial > ALWAYS_SHARED_NANOS * work.calls
-            || serial > self[work.kernel].threaded[0]
-                && serial > LEAST_GAIN * self.shared(work, threads, 0.0, serial)
+            || serial > self.least_shared_nanos * work.calls
+                && serial > TIE * self.shared(work, threads, 0.0, serial)
     }
 
     /// The time of one way to do a job, for comparing it with another. It does not depend on the threads at hand,
@@ -113,7 +117,7 @@ impl Costs {
             .iter()
             .zip(sampled)
             .take(7)
-            .any(|(term, sampled)| *sampled > 0.0 && term / work.calls > FAR * sampled)
+            .any(|(term, sampled)| *sampled > 0.0 && term / work.calls.max(1.0) > FAR * sampled)
     }
 
     /// What the serial or the threaded rates multiply. See [`nanos`](Self::nanos) for `between`.

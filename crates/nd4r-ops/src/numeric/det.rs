@@ -5,7 +5,7 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, Chunks, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity,
+    Binding, Chunks, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, cost::Work,
     elements_mut, invalid,
 };
 
@@ -28,7 +28,8 @@ impl Op for Det {
 
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let (x, size) = (inputs[0], inputs[0].shape()[inputs[0].rank() - 1]);
-        let cpu = context.cpu_for(x.layout.len().saturating_mul(size) / 8).clone();
+        let work = Work::compute(x.layout.len().saturating_mul(size) / 8, 0);
+        let cpu = context.cpu_for_work(&work).clone();
         let area = x.layout.len().min(size.saturating_mul(size));
         let scratch = cpu.scratch_for(area * size_of::<f64>());
         let batch = (4096 / area.max(1)).max(1);
@@ -47,7 +48,7 @@ impl Op for Det {
                     });
                     Ok(())
                 });
-                Ok(step?.with_scratch(scratch))
+                Ok(step?.with_scratch(scratch).with_work(work))
             },
         )
     }

@@ -5,8 +5,8 @@ use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, Chunks, Context, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, elements,
-    elements_mut, ensure,
+    Binding, Chunks, Context, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, cost::Work,
+    elements, elements_mut, ensure,
 };
 
 /// NumPy's `interp`. The inputs are the real points to evaluate at, a vector of increasing real knots, and
@@ -36,7 +36,8 @@ impl Op for Interp {
 
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let (order, dtype) = (inputs[0].layout.order(), inputs[2].dtype.promote(DType::F64));
-        let cpu = context.cpu_for(4 * inputs[0].layout.len()).clone();
+        let work = Work::compute(4 * inputs[0].layout.len(), 0);
+        let cpu = context.cpu_for_work(&work).clone();
         let staging =
             Staging::new(inputs, context).dense_in(0, order.iter().copied()).contiguous(1).contiguous(2);
         staging.cast(0, DType::F64).cast(1, DType::F64).cast(2, dtype).bind(|_| {
@@ -50,7 +51,7 @@ impl Op for Interp {
                 });
                 Ok(())
             })?;
-            step.in_order(0, &order)
+            step.with_work(work).in_order(0, &order)
         })
     }
 }

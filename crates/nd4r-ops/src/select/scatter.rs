@@ -53,6 +53,8 @@ impl Op for Scatter {
                 }
                 _ => None,
             };
+            // The input is taken to be overwritten, as it mostly is.
+            let work = if plain.is_some() { table.work } else { table.work.serial() };
             let step = Step::new(shapes, move |call| {
                 if call.overwriter_of(0).is_none() {
                     copy::run(&cpu, &keep, call.inputs[0].bytes, call.outputs[0]);
@@ -66,7 +68,12 @@ impl Op for Scatter {
                 }
                 Ok(())
             });
-            step?.with_scratch(scratch).even_if_empty(scratch > 0).may_overwrite(0, 0).in_order(0, &order)
+            step?
+                .with_scratch(scratch)
+                .with_work(work)
+                .even_if_empty(scratch > 0)
+                .may_overwrite(0, 0)
+                .in_order(0, &order)
         })
     }
 

@@ -10,6 +10,7 @@ use super::{Dry, SMALL, Shadow};
 use crate::{
     Error, Result, StepEstimate, Unknown,
     code::{SlotId, Task},
+    ledger::Chore,
     run::{
         bind::decisive_data,
         segment::{Bound, Segment, Target, Work, is_spare},
@@ -147,6 +148,15 @@ impl Dry<'_> {
             steps.push(StepEstimate { node: task.site.to_string(), frames, ..StepEstimate::default() });
             steps.len() - 1
         });
+        let read = task
+            .inputs
+            .iter()
+            .filter(|input| input.1 != Need::Shape)
+            .map(|input| &self.state.store.slots[input.0]);
+        let touched =
+            read.map(|held| held.layout.len() * held.dtype.size()).fold(bytes, usize::saturating_add);
+        step.work(touched).for_each(|work| self.ledger.add(Some(position), work, self.times));
+        self.ledger.add_chore(Chore::Step, self.times);
         let entry = &mut steps[position];
         (entry.calls, entry.scratch) = (entry.calls + self.times, entry.scratch.max(step.scratch()));
         if bytes >= entry.bytes && !self.shadows[task.outputs.start].lost {
@@ -200,6 +210,7 @@ impl Dry<'_> {
                 usize::try_from(rows).unwrap_or(usize::MAX).saturating_mul(len)
             });
             self.state.rows[id][position] = Shape::from_slice(slots[row].layout.shape());
+            self.add_copy(len);
             if self.cells[cell] < size_of(frame.cycles + 1) {
                 let rows =
                     if code.counted { frame.limit } else { frame.cycles.saturating_mul(2).saturating_add(1) };

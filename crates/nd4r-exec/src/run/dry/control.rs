@@ -6,6 +6,7 @@ use super::{Dry, Shadow};
 use crate::{
     Result, Unknown,
     code::{Action, Instruction, Opcode, Register, Site, SlotId, TRUE},
+    ledger::Chore,
 };
 
 /// A limit from here on only stands for "none", as exporters write it.
@@ -21,6 +22,8 @@ impl Dry<'_> {
         while let Some(position) = rest.next() {
             let instruction = &code.instructions[position];
             self.fuel = self.fuel.saturating_sub(1);
+            let chore = if instruction.opcode == Opcode::Act { Chore::Action } else { Chore::Instruction };
+            self.ledger.add_chore(chore, self.times);
             match instruction.opcode {
                 Opcode::Jump => rest.start = instruction.to as usize,
                 Opcode::JumpUnless => rest.start = self.branch(position)?,
@@ -147,7 +150,11 @@ impl Dry<'_> {
         self.state.frames[it.id].cycles = it.cycles - 1;
         let (times, traffic) = (self.times, self.traffic);
         self.times *= count as f64;
+        self.ledger.enter(it.id, self.times);
+        // The jump back is not part of the body.
+        self.ledger.add_chore(Chore::Instruction, self.times);
         self.walk(it.body.clone())?;
+        self.ledger.leave();
         self.times = times;
         Ok(self.traffic - traffic)
     }

@@ -8,6 +8,7 @@ mod control;
 mod lists;
 
 use nd4r_array::{Array, ArrayView, Layout};
+use nd4r_ops::cost::Work;
 
 use self::lists::Holding;
 use super::{
@@ -16,8 +17,9 @@ use super::{
     store::{Location, Place},
 };
 use crate::{
-    Caveat, Estimate, FrameEstimate, Given, Input, Result, RunOptions, Unknown,
+    Caveat, Cost, Estimate, FrameEstimate, Given, Input, Result, RunOptions, Unknown,
     code::{Action, Move, Part, Pick, Site, SlotId},
+    ledger::Ledger,
     program::Compiled,
 };
 
@@ -33,6 +35,7 @@ pub(crate) fn foresee(program: &Compiled, inputs: &[Given<'_>]) -> Result<Estima
         name: frame.name.to_string(),
         cycles: 0,
         is_exact: true,
+        cycle: Cost::default(),
     });
     let mut dry = Dry {
         state: State::new(code),
@@ -54,6 +57,7 @@ pub(crate) fn foresee(program: &Compiled, inputs: &[Given<'_>]) -> Result<Estima
         times: 1.0,
         fuel: FUEL,
         entries: vec![None; code.tasks.len()],
+        ledger: Ledger::new(&program.context, code.frames.len()),
         estimate: Estimate { frames: frames.collect(), ..Estimate::default() },
     };
     code.inputs
@@ -64,7 +68,9 @@ pub(crate) fn foresee(program: &Compiled, inputs: &[Given<'_>]) -> Result<Estima
     dry.walk(0..code.instructions.len())?;
     dry.give_outputs();
     dry.settle();
-    Ok(Estimate { activations: dry.estimate.activations.saturating_add(dry.workspace), ..dry.estimate })
+    dry.estimate.activations = dry.estimate.activations.saturating_add(dry.workspace);
+    dry.ledger.settle(&mut dry.estimate, program.context.cpu().threads());
+    Ok(dry.estimate)
 }
 
 struct Dry<'a> {
@@ -85,6 +91,7 @@ struct Dry<'a> {
     fuel: usize,
     /// The position of each task among the steps of the estimate.
     entries: Vec<Option<usize>>,
+    ledger: Ledger,
     estimate: Estimate,
 }
 
@@ -207,6 +214,16 @@ impl Dry<'_> {
         let copied = (0..code.outputs.len()).filter(|&position| is_copied(position));
         let copies = copied.map(|position| self.bytes(code.outputs[position])).fold(0, usize::saturating_add);
         self.change_held(0, copies);
+        self.add_copy(copies);
+    }
+
+    /// Counts a copy that the runner makes itself.
+    fn add_copy(&mut self, bytes: usize) {
+        if bytes > 0 {
+            let mut work = Work::copy(bytes.saturating_mul(2)).serial();
+            work.calls = 0.0;
+            self.ledger.add(None, work, self.times);
+        }
     }
 
     fn value(&self, slot: SlotId) -> Option<&Array> {

@@ -10,8 +10,8 @@ use plan::{Plan, Real};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, Chunks, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, elements,
-    elements_mut, ensure,
+    Binding, Chunks, Context, Error, Fact, Inferred, Op, PerOutput, Result, Staging, Step, arity, cost::Work,
+    elements, elements_mut, ensure,
 };
 
 /// A Fourier transform of each lane along an axis. Floats of up to 32 bits and `complex64` are transformed
@@ -97,7 +97,9 @@ impl Fft {
         let [given, made] =
             [lanes[0] * from.size(), lanes[1] * to.size()].map(|bytes| bytes / size_of::<T>());
         let batch = (TASK / len).max(1);
-        let cpu = context.cpu_for(if count > batch { count.saturating_mul(2 * len) } else { 0 }).clone();
+        let work = Work::compute(count.saturating_mul(2 * len), 0);
+        let work = if count > batch { work } else { work.serial() };
+        let cpu = context.cpu_for_work(&work).clone();
         let scratch = cpu.scratch_for(plan.scratch_bytes());
         let step = Step::new(shapes, move |call| {
             let (input, output) = (elements::<T>(call.inputs[0].bytes), elements_mut::<T>(call.outputs[0]));
@@ -108,7 +110,7 @@ impl Fft {
             });
             Ok(())
         })?;
-        Ok(step.with_scratch(scratch))
+        Ok(step.with_scratch(scratch).with_work(work))
     }
 }
 

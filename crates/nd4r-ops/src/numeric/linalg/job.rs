@@ -12,7 +12,7 @@ use nd4r_types::DType;
 use smallvec::SmallVec;
 
 use super::{Linalg, Sizes, elimination, matrix::Field, orthogonal, spectral};
-use crate::{Chunks, Context, Fact, Result, Step, elements, invalid};
+use crate::{Chunks, Context, Fact, Result, Step, cost::Work, elements, invalid};
 
 /// One problem of a stack.
 pub(super) struct Job<'a, T> {
@@ -49,9 +49,11 @@ pub(super) fn step<T: Field>(
     let places = inputs.iter().map(places).collect::<Result<SmallVec<[Layout; 2]>>>()?;
 
     let nanos = (rows * columns).saturating_mul(sizes.least() + sides + 32) / 4 + 100;
-    let (cpu, per_task) = (context.cpu_for(nanos.saturating_mul(count)).clone(), 4000usize.div_ceil(nanos));
+    let work = Work::compute(nanos.saturating_mul(count), 0);
+    let work = if count > 1 { work } else { work.serial() };
+    let (cpu, per_task) = (context.cpu_for_work(&work).clone(), 4000usize.div_ceil(nanos));
     let workspaces = Workspaces::new(workspace::<T>(op, sizes), cpu.threads().min(count))?;
-    Step::new(shapes, move |call| {
+    let step = Step::new(shapes, move |call| {
         let tasks: SmallVec<[_; 4]> = call
             .outputs
             .iter_mut()
@@ -82,7 +84,8 @@ pub(super) fn step<T: Field>(
                 })
             })
         })
-    })
+    });
+    Ok(step?.with_work(work))
 }
 
 fn run<T: Field>(op: Linalg, job: Job<'_, T>) -> Outcome {
