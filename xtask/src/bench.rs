@@ -49,7 +49,7 @@ fn suite(words: &[&str]) -> Result {
 /// Adds the ONNX cases to the suite, and times the peers on all that `words` select.
 fn add_peers(suite: &mut Command, words: &[&str]) -> Result {
     let (python, folder) = (python()?, target().join("cases"));
-    write_cases(&python, &[])?;
+    write_loops(&python)?;
     let mut cases = Vec::from_iter(NETWORKS.map(|network| folder.join(network)));
     cases.extend(
         fs::read_dir(&folder)?.flatten().map(|it| it.path()).filter(|case| case.join("loop").exists()),
@@ -61,7 +61,7 @@ fn add_peers(suite: &mut Command, words: &[&str]) -> Result {
     let chosen = Vec::from_iter(listed.lines().filter_map(|name| name.strip_prefix("onnx/")));
     let (rten, times) = (target().join("rten"), target().join("peer-times.json"));
     if !chosen.is_empty() {
-        write_cases(&python, &chosen)?;
+        fetch_networks(&python, &chosen)?;
         cargo("build --release --manifest-path benches/peers/rten/Cargo.toml --target-dir")
             .arg(&rten)
             .run()?;
@@ -80,7 +80,8 @@ fn add_peers(suite: &mut Command, words: &[&str]) -> Result {
 fn race(words: &[&str]) -> Result {
     let (flags, cases): (Vec<&str>, Vec<&str>) = words.iter().partition(|word| word.starts_with("--"));
     let (python, cases) = (python()?, if cases.is_empty() { &NETWORKS[..] } else { &cases });
-    write_cases(&python, cases)?;
+    write_loops(&python)?;
+    fetch_networks(&python, cases)?;
     cargo("build --release --package nd4r-cli").run()?;
     let folders = cases.iter().map(|case| target().join("cases").join(case));
     python.command("benches/peers/race.py").arg(binary("release", "nd4r")).args(folders).args(flags).run()
@@ -90,7 +91,7 @@ fn race(words: &[&str]) -> Result {
 fn costs() -> Result {
     const UNTRAINED: [&str; 4] = ["vit_tiny", "densenet121", "vgg11", "mlp"];
     let (python, folder) = (python()?, target().join("cases"));
-    write_cases(&python, &NETWORKS)?;
+    fetch_networks(&python, &NETWORKS)?;
     python.command("benches/peers/untrained.py").arg(&folder).args(UNTRAINED).run()?;
     cargo("build --release --package nd4r-cli").run()?;
     let (nd4r, cache) = (binary("release", "nd4r"), [("XDG_CACHE_HOME", target().join("profile"))]);
@@ -99,10 +100,13 @@ fn costs() -> Result {
     python.command("benches/peers/costs.py").envs(cache).arg(nd4r).args(cases).run()
 }
 
-/// Writes the loops, and those of `cases` that are not there yet, which means downloading their weights.
-fn write_cases(python: &Python, cases: &[&str]) -> Result {
+fn write_loops(python: &Python) -> Result {
+    python.command("benches/peers/loops.py").arg(target().join("cases")).run()
+}
+
+/// Writes those of `cases` that are not there yet, which means downloading their weights.
+fn fetch_networks(python: &Python, cases: &[&str]) -> Result {
     let folder = target().join("cases");
-    python.command("benches/peers/loops.py").arg(&folder).run()?;
     let missing = Vec::from_iter(cases.iter().filter(|case| !folder.join(case).join("model.onnx").exists()));
     if !missing.is_empty() {
         eprint!("{}", python.command("benches/peers/networks.py").arg(&folder).args(missing).text()?);

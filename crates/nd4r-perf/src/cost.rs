@@ -125,9 +125,9 @@ impl fmt::Display for CostFunction {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms = self.model().terms();
         let used = terms.iter().zip(self.coefficients()).filter(|&(_, &factor)| factor > 0.0);
-        let plain = used.map(|(term, &factor)| match term.as_str() {
-            "1" => three_digits(factor),
-            _ => format!("{}*{term}", three_digits(factor)),
+        let plain = used.map(|(term, &factor)| match term == "1" || term.starts_with("1/") {
+            true => format!("{}{}", three_digits(factor), &term[1..]),
+            false => format!("{}*{term}", three_digits(factor)),
         });
         let cliffs = self.cliffs().iter().map(|cliff| {
             let (term, at, slope) = (&terms[cliff.term], three_digits(cliff.at), three_digits(cliff.slope));

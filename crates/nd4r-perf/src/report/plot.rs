@@ -152,8 +152,7 @@ pub fn sweep(Fitted { sweep, cost }: &Fitted) -> impl Display {
             }
             if variables.len() > 1 && index % labelled == 0 {
                 let others = variables.iter().zip(&point).enumerate().filter(|it| it.0 != along);
-                let names =
-                    others.map(|(_, (it, &value))| format!("{} = {}", text(&it.name), three_digits(value)));
+                let names = others.map(|(_, (it, &value))| format!("{} = {}", text(&it.name), number(value)));
                 let (label, line) = (Vec::from_iter(names).join(", "), 16 + 16 * (index / labelled));
                 write!(out, "<circle cx=424 cy={line} r=3 /><text x=432 y={line} dy=4>{label}</text>")?;
             }
@@ -161,6 +160,10 @@ pub fn sweep(Fitted { sweep, cost }: &Fitted) -> impl Display {
         }
         write!(out, "</svg>")
     })
+}
+
+fn number(value: f64) -> String {
+    if value.fract() == 0.0 { value.to_string() } else { three_digits(value) }
 }
 
 /// Groups the samples that differ only in the variable `along`.
