@@ -27,9 +27,8 @@ impl Compile {
         let (mut graph, mut sources) = match &self.job.model {
             Some(path) if nd4r::is_program_file(path) => {
                 // New checksums would hide any damage for good.
-                let file = ProgramFile::open(path)?;
-                file.verify()?;
-                (file.graph()?, Vec::new())
+                ProgramFile::open(path)?.verify()?;
+                (nd4r::load_graph(path)?, Vec::new())
             }
             model => (self.job.import()?, Vec::from_iter(model.clone())),
         };

@@ -11,7 +11,6 @@ use nd4r::{
     Array, Dim, Program,
     graph::{Datum, Graph, Port},
     io::Archive,
-    onnx::Model,
     prelude::Preprocess,
 };
 
@@ -66,7 +65,7 @@ impl Job {
 
     /// Imports an ONNX model, without the initialisers of the inputs that `-i` gives.
     pub fn import(&self) -> Result<Graph> {
-        let model = self.model.as_ref().map_or_else(demo::model, |path| Ok(Model::open(path)?))?;
+        let model = self.model.as_ref().map_or_else(demo::model, |path| Ok(nd4r::open_model(path)?))?;
         let (overridable, mut given) = (model.overridable_inputs(), Vec::new());
         for argument in self.input.iter().filter(|_| !overridable.is_empty()) {
             // What cannot be opened is reported when the inputs are read.

@@ -11,7 +11,7 @@ use nd4r::{
     Options, Program, Runner,
     array::{Tolerance, compare},
     graph::{Datum, Port},
-    onnx::{Model, load_datum},
+    onnx::load_datum,
 };
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +92,7 @@ impl Verify {
 
     /// Gives the first difference, if there is one.
     fn check(&self, folder: &Path, options: Options) -> Result<Option<String>> {
-        let open = || Model::open(folder.join("model.onnx"));
+        let open = || nd4r::open_model(folder.join("model.onnx"));
         let (model, mut overridden) = (open()?, 0);
         let overridable: Vec<_> = model.overridable_inputs().into_iter().map(str::to_owned).collect();
         let mut runner = Program::compile_with(model.into_graph()?, options.clone())?.runner();

@@ -42,9 +42,15 @@ pub fn load_program_from_bytes(bytes: &[u8], options: Options) -> Result<Program
 pub fn load_graph(path: impl AsRef<Path>) -> Result<Graph> {
     #[cfg(feature = "onnx")]
     if !is_program_file(&path) {
-        return Ok(nd4r_onnx::Model::open(path)?.with_ops(with_decoder(Registry::default())).into_graph()?);
+        return Ok(open_model(path)?.into_graph()?);
     }
     Ok(ProgramFile::open(path)?.with_ops(with_decoder(Registry::standard())).graph()?)
+}
+
+/// [`Model::open`](nd4r_onnx::Model::open), with the ops that this crate adds.
+#[cfg(feature = "onnx")]
+pub fn open_model(path: impl AsRef<Path>) -> Result<nd4r_onnx::Model> {
+    Ok(nd4r_onnx::Model::open(path)?.with_ops(with_decoder(Registry::default())))
 }
 
 fn with_decoder(registry: Registry) -> Registry {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use nd4r::{io::Format, onnx::Model, ops::Context};
+use nd4r::{io::Format, ops::Context};
 pub use values::statistics;
 
 use crate::{Result, Status, files::Reading, inputs::is_protobuf};
@@ -72,7 +72,7 @@ impl Inspect {
 
     /// Importing the model shows what its operators' names do not: attributes, types and cycles.
     fn describe_model(&self, out: &mut dyn Write) -> Result<()> {
-        let model = Model::open(&self.file)?;
+        let model = nd4r::open_model(&self.file)?;
         let summary = model.summary();
         write!(out, "{summary}")?;
         if summary.unsupported.is_empty() {

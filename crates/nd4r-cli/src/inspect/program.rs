@@ -24,7 +24,7 @@ pub fn describe(out: &mut dyn Write, path: &Path) -> Result<()> {
     }
     file.verify()?;
     writeln!(out, "checksums    all match")?;
-    let (graph, mut counts) = (file.graph()?, BTreeMap::new());
+    let (graph, mut counts) = (nd4r::load_graph(path)?, BTreeMap::new());
     graph.inputs().iter().try_for_each(|port| writeln!(out, "input        {port}"))?;
     graph.outputs().iter().try_for_each(|port| writeln!(out, "output       {port}"))?;
     graph.for_each_node(|node| {
