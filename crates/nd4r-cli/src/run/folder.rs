@@ -1,10 +1,11 @@
 //! `nd4r run` over a folder of files.
 
 use std::{
+    cmp::Reverse,
     collections::HashSet,
     error::Error,
     fs,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     path::{Path, PathBuf},
     time::Instant,
 };
@@ -18,6 +19,9 @@ use nd4r::{
 
 use super::Run;
 use crate::{Result, Status, files::is_same_file, inputs::Inputs, outputs};
+
+/// So many of the largest files are tried, to find one that the schedule can be tuned to.
+const MOST_TRIALS: usize = 3;
 
 /// What the runs on all files have in common.
 pub struct Folder<'a> {
@@ -51,7 +55,7 @@ impl Folder<'_> {
             result.map_err(|error| Box::<dyn Error + Send + Sync>::from(error.to_string()))
         });
         progress.finish_and_clear();
-        let mut failed = 0;
+        let (mut out, mut failed) = (BufWriter::new(out), 0);
         for (file, result) in files.iter().zip(results) {
             let name = file.display().to_string();
             match result {
@@ -59,6 +63,7 @@ impl Folder<'_> {
                 Err(error) => {
                     let message = error.to_string();
                     let cause = message.strip_prefix(&format!("{name}: ")).unwrap_or(&message);
+                    out.flush()?;
                     writeln!(io::stderr(), "error: {}: {cause}", name.escape_debug())?;
                     failed += 1;
                 }
@@ -70,13 +75,27 @@ impl Folder<'_> {
             out,
             "done: {done} of {all} files in {time:.2?}; workers: {workers}, threads each: {threads}"
         )?;
+        out.flush()?;
         Ok(if failed == 0 { Status::Success } else { Status::BadInput })
     }
 
     fn plan(&self, files: &[PathBuf]) -> Parfor<'_> {
         let mut parfor = Parfor::new(self.program, files.len());
         parfor.timeout = self.run.engine.run_options().timeout;
-        parfor
+        let mut largest: Vec<_> = files.iter().collect();
+        largest.sort_by_cached_key(|file| Reverse(file.metadata().map_or(0, |metadata| metadata.len())));
+        let trial = |file: &PathBuf| {
+            let start = Instant::now();
+            let (inputs, reading) = (self.read(file).ok()?, start.elapsed());
+            Some((
+                self.program.estimate(inputs.values.iter().map(|(name, datum)| (name, datum))).ok()?,
+                reading,
+            ))
+        };
+        match largest.into_iter().take(MOST_TRIALS).find_map(trial) {
+            Some((estimate, reading)) => parfor.tuned(&estimate, reading),
+            None => parfor,
+        }
     }
 
     /// Gives the summary of the file's outputs.

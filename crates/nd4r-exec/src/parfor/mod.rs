@@ -10,11 +10,14 @@ use std::{
     time::Duration,
 };
 
-use nd4r_memory::Budget;
+use nd4r_memory::{Budget, budget};
 use nd4r_ops::Cpu;
 pub use schedule::{Partitioning, Schedule, Workload};
 
-use crate::{Cancel, Error, Input, Outputs, Program, Result, RunOptions, Runner};
+use crate::{Cancel, Error, Estimate, Given, Input, Outputs, Program, Result, RunOptions, Runner};
+
+/// The most that a further thread of one run is taken to add, as a share of a core.
+const BEST_THREAD_YIELD: f64 = 0.9;
 
 /// A parallel loop whose tasks each have a runner at hand. The workers share the program's weights.
 ///
@@ -30,7 +33,8 @@ use crate::{Cancel, Error, Input, Outputs, Program, Result, RunOptions, Runner};
 /// let squared = builder.input("x", DType::I64, [1])?.square()?;
 /// let program = Program::compile(builder.finish([("y", squared)])?)?;
 ///
-/// let squares = Parfor::new(&program, 4).run(|task| {
+/// let typical = program.estimate([("x", [1])])?;
+/// let squares = Parfor::new(&program, 4).tuned(&typical, Default::default()).run(|task| {
 ///     let outputs = task.run([("x", &Array::from([task.index() as i64]))])?;
 ///     Ok::<i64, Error>(outputs["y"].item()?)
 /// });
@@ -61,7 +65,7 @@ pub struct Task<'a> {
 
 impl Program {
     /// Runs on each set of named inputs, several at once, and gives the results in order. A run that fails or
-    /// panics does not affect the others.
+    /// panics does not affect the others. The schedule is [tuned](Parfor::tuned) to the largest set.
     pub fn parfor<'a, N: AsRef<str> + Sync>(
         &self,
         inputs: impl IntoIterator<Item: IntoIterator<Item = (N, impl Into<Input<'a>>)>>,
@@ -69,7 +73,12 @@ impl Program {
         let named = |(name, input): (N, _)| (name, Into::<Input<'a>>::into(input));
         let sets: Vec<Vec<_>> = inputs.into_iter().map(|set| set.into_iter().map(named).collect()).collect();
         let set = |index: usize| sets[index].iter().map(|(name, input)| (name.as_ref(), *input));
-        let parfor = Parfor::new(self, sets.len());
+        let size = |&index: &usize| set(index).map(|(_, input)| elements(input)).sum::<usize>();
+        let estimate = |largest| self.estimate(set(largest).map(|(name, input)| (name, Given::Input(input))));
+        let mut parfor = Parfor::new(self, sets.len());
+        if let Some(Ok(typical)) = (0..sets.len()).max_by_key(size).map(estimate) {
+            parfor = parfor.tuned(&typical, Duration::ZERO);
+        }
         parfor.run(|task| task.run(set(task.index())))
     }
 }
@@ -81,6 +90,28 @@ impl<'a> Parfor<'a> {
         let workers = cores.min(tasks).max(1);
         let schedule = Schedule { workers, threads: cores / workers, partitioning: Partitioning::Single };
         Self { program, tasks, schedule, cancel: None, timeout: None }
+    }
+
+    /// [Chooses](Schedule::choose) the schedule from the predicted time and memory of a typical run, and from
+    /// the room in the budget. `beside` is the time that a task spends outside its run, as on reading a file.
+    pub fn tuned(self, typical: &Estimate, beside: Duration) -> Self {
+        // A loop whose end depends on data is counted for two cycles, but is seldom that short.
+        let doubt = if typical.caveats.is_empty() { 1.0 } else { 100.0 };
+        let cores = self.program.cpu().threads();
+        let worker_bytes = typical.runner_bytes().saturating_add(typical.inputs);
+        // The exact room takes a millisecond to find, which a small job should not pay.
+        let room =
+            self.program.budget().confine(|| match budget::check(worker_bytes.saturating_mul(cores)) {
+                Ok(()) => usize::MAX,
+                Err(_) => Budget::current().room(),
+            });
+        let workload = Workload { tasks: self.tasks, cores, worker_bytes, room };
+        let nanos = |threads: usize| {
+            // Workers never wait for each other, so a prediction of perfect threads must not beat them.
+            let least = typical.nanos_on(1) / (1.0 + BEST_THREAD_YIELD * (threads - 1) as f64);
+            doubt * typical.nanos_on(threads).max(least) + beside.as_nanos() as f64
+        };
+        Self { schedule: Schedule::choose(workload, nanos), ..self }
     }
 
     /// Calls `body` for each task, and gives the results in order. A panic becomes [`Error::Panicked`].
@@ -179,6 +210,14 @@ impl Task<'_> {
     /// Whether this is that second call.
     pub fn is_retry(&self) -> bool {
         self.is_retry
+    }
+}
+
+fn elements(input: Input<'_>) -> usize {
+    match input {
+        Input::Tensor(view) => view.len(),
+        Input::List(arrays) => arrays.iter().map(|array| array.len()).sum(),
+        Input::Absent => 0,
     }
 }
 

@@ -145,3 +145,19 @@ fn a_run_that_lacks_memory_beside_others_is_repeated_alone() -> Test {
     assert!(retried.contains(&Ok(true)) && retried.contains(&Ok(false)), "{retried:?}");
     Ok(())
 }
+
+#[test]
+fn tuning_counts_the_programs_time_and_budget() -> Test {
+    let tuned = |len: usize, limit| -> Result<_, Box<dyn std::error::Error>> {
+        let builder = Builder::new();
+        let y = builder.input("x", DType::F32, [len])?.exp()?;
+        let options = Options { cpu: Cpu::new(4)?, budget: Budget::new(limit), ..Options::default() };
+        let program = Program::compile_with(builder.finish([("y", y)])?, options)?;
+        Ok(Parfor::new(&program, 4)
+            .tuned(&program.estimate([("x", [len])])?, Duration::ZERO)
+            .schedule
+            .workers)
+    };
+    assert_eq!([tuned(1, 1 << 30)?, tuned(1 << 22, 1 << 30)?, tuned(1 << 22, 40 << 20)?], [1, 4, 1]);
+    Ok(())
+}
