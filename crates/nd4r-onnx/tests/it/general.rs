@@ -176,6 +176,7 @@ fn bad_input_names_its_node() {
             "one weight for each",
         ),
         (op("GatherElements", 2), vec![matrix.clone(), whole(&[2], &[1, 1])], "2"),
+        (op("Einsum", 1).with_text("equation", "ii"), vec![matrix.clone()], "have different sizes"),
         (op("Det", 1), vec![matrix.clone()], "square matrices"),
         (op("EyeLike", 1), vec![number(1)], "[0, 1]"),
         (op("HannWindow", 1), vec![number(-1)], "size must not be negative"),

@@ -6,14 +6,14 @@ use nd4r_ops::{
     elementwise::{Func, Map},
     ensure, invalid,
     movement::Unsqueeze,
-    reduction::{Axes, Reduce, ReduceKind},
+    reduction::{Axes, Guard, Reduce, ReduceKind},
 };
 use nd4r_types::DType;
 
 use super::combine;
 use crate::{
     Result,
-    math::{Arg, Elementwise, Math, Movement, Tensor},
+    math::{Arg, Elementwise, Math, Movement, Selection, Tensor},
 };
 
 /// A letter, or for an axis under an ellipsis how far it lies from the last such axis.
@@ -116,6 +116,11 @@ impl<T: Tensor> Factor<T> {
                     sizes.0,
                     sizes.1
                 );
+            } else {
+                let size = |axis: usize| self.tensor.shape_of()?.take(axis, 0);
+                let unequal = size(first as usize)?.not_equal(size(second)?)?;
+                let message = format!("the axes labelled '{}' have different sizes", char::from(label));
+                self.tensor = T::apply(Guard { message }, &[self.tensor.arg(), unequal.arg()])?;
             }
             self.tensor = self.tensor.diagonal(0, first, second as isize)?;
             self.labels[first as usize..].rotate_left(1);
