@@ -14,8 +14,9 @@ from collections import Counter
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-import node_tests
 import onnx
+
+import node_tests
 
 GAPS = Path(__file__).with_name("conformance_gaps.toml")
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
@@ -110,7 +111,9 @@ def page(root: Path, passes: dict[str, bool], supported: list[str], gaps: list[G
         verdict = "wrong" if gap["status"] == "random" else gap["status"]
         lines.append(f"| {len(gap['cases'])} | {verdict} | {' '.join(gap['reason'].split())} |")
     lines += ["", f"`xtask/python/{GAPS.name}` names each case.", "", "## Supported operators", ""]
-    lines += ["The versions are the opsets in which an operator changed. Tests of its expansion count as its own."]
+    lines += [
+        "The versions are the opsets in which an operator changed. Tests of its expansion count as its own."
+    ]
     lines += ["", "| Operator | Versions | Tests passed |", "|---|---|---|"]
     for name in supported:
         score = f"{passed[name]} of {tested[name]}" if tested[name] else ""

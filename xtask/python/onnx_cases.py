@@ -22,12 +22,14 @@ import onnxruntime
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+import onnx_axes
+import onnx_general
 import onnx_windows
 from conformance import verify
 from onnx_draw import Array, Case, Draw, Family
 
 # How many cases of each family are drawn.
-FAMILIES: dict[Family, int] = {**onnx_windows.FAMILIES}
+FAMILIES: dict[Family, int] = onnx_windows.FAMILIES | onnx_axes.FAMILIES | onnx_general.FAMILIES
 # Relative and absolute. The values are near 1, and a sum of them may cancel.
 TOLERANCES = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-5}
 
