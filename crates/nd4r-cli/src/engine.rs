@@ -1,7 +1,6 @@
 //! The options of every command that runs a model.
 
 use std::{
-    path::Path,
     process,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -10,7 +9,7 @@ use std::{
 
 use clap::{Args, ValueEnum};
 use nd4r::{
-    Cpu, Options, Program, RunOptions,
+    Cpu, Options, RunOptions,
     memory::{Budget, budget},
 };
 
@@ -63,15 +62,6 @@ impl Engine {
             budget: Budget::process(),
             ..Options::default()
         })
-    }
-
-    /// Loads a model, or the built-in one.
-    pub fn load(&self, model: Option<&Path>) -> Result<Program> {
-        let options = self.start()?;
-        match model {
-            Some(path) => Ok(nd4r::load_program_with(path, options)?),
-            None => Ok(Program::compile_with(crate::demo::model()?.into_graph()?, options)?),
-        }
     }
 
     /// A run stops itself only between steps. If one step outlasts the limit by a second, the process ends.

@@ -56,10 +56,11 @@ impl Inputs {
 impl Job {
     /// Loads the model, or the built-in one.
     pub fn load(&self, engine: &Engine) -> Result<Program> {
-        if self.model.as_ref().is_none_or(nd4r::is_program_file) {
-            return engine.load(self.model.as_deref());
+        let options = engine.start()?;
+        if let Some(path) = self.model.as_ref().filter(|path| nd4r::is_program_file(path)) {
+            return Ok(nd4r::load_program_with(path, options)?);
         }
-        let (options, _span) = (engine.start()?, tracing::info_span!("load").entered());
+        let _span = tracing::info_span!("load").entered();
         Ok(Program::compile_with(self.import()?, options)?)
     }
 
