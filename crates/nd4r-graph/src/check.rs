@@ -167,7 +167,7 @@ impl Checker<'_> {
 /// The types of an op's outputs, for inputs of these types.
 fn op_outputs(op: &dyn Op, inputs: &[Type]) -> Result<Vec<Type>> {
     require!(inputs.iter().all(|ty| ty.is_tensor()), "an op takes only tensors");
-    let types = op.types(&inputs.iter().map(|ty| ty.dtype).collect::<Vec<_>>())?;
+    let types = op.checked_types(&inputs.iter().map(|ty| ty.dtype).collect::<Vec<_>>())?;
     require!(!types.is_empty(), "an op needs outputs");
     Ok(types.into_iter().map(Type::from).collect())
 }

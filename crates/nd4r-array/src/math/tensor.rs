@@ -132,7 +132,7 @@ impl<T: Tensor> Arg<'_, T> {
     #[inline]
     pub fn common_type(args: &[Self]) -> DType {
         let strong = args.iter().filter(|arg| !matches!(arg, Self::Number(_))).map(|arg| arg.dtype());
-        args.iter().fold(strong.fold(DType::Bool, DType::promote), |dtype, arg| match arg {
+        args.iter().fold(strong.reduce(DType::promote).unwrap_or(DType::Bool), |dtype, arg| match arg {
             Self::Number(number) => dtype.promote_weak(*number),
             _ => dtype,
         })
