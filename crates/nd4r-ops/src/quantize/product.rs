@@ -38,6 +38,7 @@ pub struct IntegerProduct {
 
 /// What an [`IntegerProduct`] computes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "there is one to an op")]
 pub enum Layer {
     /// A product with a matrix on the right.
     MatMul,
