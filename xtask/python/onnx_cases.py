@@ -24,12 +24,20 @@ from onnx.reference import ReferenceEvaluator
 
 import onnx_axes
 import onnx_general
+import onnx_sequences
+import onnx_tables
 import onnx_windows
 from conformance import verify
 from onnx_draw import Array, Case, Draw, Family
 
 # How many cases of each family are drawn.
-FAMILIES: dict[Family, int] = onnx_windows.FAMILIES | onnx_axes.FAMILIES | onnx_general.FAMILIES
+FAMILIES: dict[Family, int] = (
+    onnx_windows.FAMILIES
+    | onnx_sequences.FAMILIES
+    | onnx_tables.FAMILIES
+    | onnx_axes.FAMILIES
+    | onnx_general.FAMILIES
+)
 # Relative and absolute. The values are near 1, and a sum of them may cancel.
 TOLERANCES = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-5}
 
@@ -44,7 +52,8 @@ def build(case: Case, draw: Draw | None = None) -> tuple[onnx.ModelProto, dict[s
     while not names[-1]:
         names.pop()
     outputs = [f"y{place}" for place in range(case.outputs)]
-    nodes = [helper.make_node(case.op, names, outputs, **case.attributes)]
+    domain, _, op = case.op.rpartition(".")
+    nodes = [helper.make_node(op, names, outputs, domain=domain, **case.attributes)]
     feed = {f"x{place}": array for place, array in enumerate(case.inputs) if array is not None}
     constants = []
     if draw and draw.chance():
@@ -66,7 +75,8 @@ def build(case: Case, draw: Draw | None = None) -> tuple[onnx.ModelProto, dict[s
     graph = helper.make_graph(
         nodes, case.op, declared, [onnx.ValueInfoProto(name=y) for y in outputs], constants
     )
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", case.opset)]), feed
+    opsets = [helper.make_opsetid(*opset) for opset in {"": 21, domain: case.opset}.items()]
+    return helper.make_model(graph, ir_version=10, opset_imports=opsets), feed
 
 
 def expected(case: Case) -> list[Array]:
@@ -89,7 +99,7 @@ def write(folder: Path, case: Case, draw: Draw) -> None:
     for role, arrays in (("input", feed.values()), ("output", outputs)):
         for place, array in enumerate(arrays):
             (data / f"{role}_{place}.pb").write_bytes(numpy_helper.from_array(array).SerializeToString())
-    tolerance = TOLERANCES.get(outputs[0].dtype.name, 0)
+    tolerance = max(TOLERANCES.get(output.dtype.name, 0) for output in outputs)
     (folder / "data.json").write_text(json.dumps({"rtol": tolerance, "atol": tolerance + case.slack}))
 
 
