@@ -36,8 +36,8 @@ def photo(size: int) -> NDArray[np.float32]:
     return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
 
 
-def export(case: Path, module: torch.nn.Module, inputs: Feed, outputs: list[str]) -> Feed:
-    """Writes the module as the case's model, and returns the inputs."""
+def export(case: Path, module: torch.nn.Module, inputs: Feed, outputs: list[str], **options: object) -> Feed:
+    """Writes the module as the case's model, with any options of the exporter, and returns the inputs."""
     args = tuple(torch.from_numpy(value) for value in inputs.values())
     with torch.no_grad():
         torch.onnx.export(
@@ -48,6 +48,7 @@ def export(case: Path, module: torch.nn.Module, inputs: Feed, outputs: list[str]
             output_names=outputs,
             external_data=False,
             verbose=False,
+            **options,
         )
     return inputs
 
