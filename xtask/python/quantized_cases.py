@@ -142,7 +142,8 @@ def packing() -> Case:
     attributes = {"radix": radix, "group_size": size(7), "axis": pick(0, 1, -1)}
     case = Case("Pack", [RNG.integers(0, radix, shape, np.uint8)], {**attributes, "output_type": pick(2, 12)})
     count = np.array(shape[attributes["axis"]])
-    return pick(case, Case("Unpack", [answers(case, build(case, 1))[0], count], attributes))
+    reverse = Case("Unpack", [answers(case, build(case, 1))[0], count], attributes)
+    return case if pick(True, False) else reverse
 
 
 def gguf() -> Case:
