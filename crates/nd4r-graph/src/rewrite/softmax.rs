@@ -15,7 +15,7 @@ use crate::{Graph, Kind, Node, ValueId};
 /// The nodes that this makes needless are left for dead-code removal, since others may use them.
 pub(super) fn recognise(graph: &mut Graph) {
     graph.merge_nodes(|graph, earlier, node| {
-        let (x, op) = softmax(earlier, node)?;
+        let (x, op) = softmax(graph, earlier, node)?;
         // In 16 bits each node's rounding shows in a probability, and ONNX's Softmax is imported to keep it.
         let dtype = graph.type_of(x).dtype;
         (dtype.is_float() && (op.log || dtype == dtype.computed_as())).then(|| Node {
@@ -28,14 +28,15 @@ pub(super) fn recognise(graph: &mut Graph) {
 
 /// `exp(shifted) / total` or `shifted - log(total)`, where `shifted` is `x - max(x)` and `total` is
 /// `sum(exp(shifted))`.
-fn softmax(earlier: &Earlier<'_>, node: &Node) -> Option<(ValueId, Softmax)> {
+fn softmax(graph: &Graph, earlier: &Earlier<'_>, node: &Node) -> Option<(ValueId, Softmax)> {
     let argument = |value, func| earlier.producer(value)?.operands(func).map(|[argument]| argument);
     let reduced = |value, wanted| {
         let node = earlier.producer(value)?;
-        let Reduce { kind, axes: Axes::List(axes), keep_dims: true, dtype: None, .. } = node.op()? else {
+        let Reduce { kind, axes: Axes::List(axes), keep_dims: true, dtype, .. } = node.op()? else {
             return None;
         };
-        (*kind == wanted && axes.len() == 1).then(|| (node.inputs[0], axes[0]))
+        let converts = dtype.is_some_and(|dtype| dtype != graph.type_of(node.inputs[0]).dtype);
+        (*kind == wanted && axes.len() == 1 && !converts).then(|| (node.inputs[0], axes[0]))
     };
     let (shifted, total, log) = match node.operands(Func::Div) {
         Some([powers, total]) => (argument(powers, Func::Exp)?, total, false),
