@@ -90,7 +90,8 @@ pub enum Unknown {
     Length,
     /// Which side of a branch runs. Both are counted.
     Branch,
-    /// When a loop ends. It is counted up to its limit, or for two cycles if it has none.
+    /// When a loop ends. It is counted up to its limit, or for two cycles if it has none. Inside a long loop, it
+    /// is taken to run as it does in one cycle of that.
     Cycles,
     /// How far the values of a loop grow. They were still growing in the last cycle that was counted.
     Growth,
@@ -219,9 +220,7 @@ impl fmt::Display for Caveat {
             Unknown::Shape => "its shape depends on data; it and what follows from it are not counted",
             Unknown::Length => "its length depends on data; the whole axis is counted",
             Unknown::Branch => "its condition depends on data; both sides are counted",
-            Unknown::Cycles => {
-                "its end depends on data; it is counted up to its limit, or else for two cycles"
-            }
+            Unknown::Cycles => "its end depends on data; the number of its cycles is assumed",
             Unknown::Growth => "its values grow with each cycle, and may grow beyond what is counted",
         };
         write!(formatter, "{}: {meaning}", self.node)

@@ -224,3 +224,29 @@ fn idle_runners_are_trimmed_on_request_and_in_time() -> Test {
     wait_until(|| brief.program().budget().used() < 1000);
     Ok(())
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn idle_threads_sleep() {
+    in_own_process("budgets::idle_threads_sleep", || {
+        let options = Options { cpu: Cpu::new(3).unwrap(), ..Options::default() };
+        let keep = PoolOptions { keep_idle: 2 * PATIENCE, ..PoolOptions::default() };
+        let pool = Pool::with_options(Program::compile_with(square(), options).unwrap(), keep);
+        pool.run(named(&request(2000, 0, 0))).unwrap();
+        // The context switches of each sleeping thread.
+        let sleepers = || -> Vec<String> {
+            let status =
+                |task: std::fs::DirEntry| std::fs::read_to_string(task.path().join("status")).unwrap();
+            let all = std::fs::read_dir("/proc/self/task").unwrap().flatten().map(status);
+            let switches =
+                |status: String| status.lines().filter(|line| line.contains("ctxt_switches")).collect();
+            all.filter(|status| status.contains("(sleeping)")).map(switches).collect()
+        };
+        wait_until(|| {
+            let before = sleepers();
+            thread::sleep(Duration::from_millis(100));
+            let threads = std::fs::read_dir("/proc/self/task").unwrap().count();
+            threads > 3 && before.len() == threads - 1 && before == sleepers()
+        });
+    });
+}

@@ -131,6 +131,20 @@ fn a_known_condition_is_followed_to_its_end() {
 }
 
 #[test]
+fn one_cycle_does_not_settle_the_conditions_of_the_others() {
+    let nested = graph(|builder, _, n| {
+        let [sum] = builder.repeat("outer", 1000, [n], |i, [sum]| {
+            let [rest] =
+                builder.while_loop("inner", [i], |[i]| Ok(i.greater(6)?), |[i]| Ok([i.floor_divide(2)?]))?;
+            Ok([sum.try_add(rest)?])
+        })?;
+        Ok(sum)
+    });
+    let exact: Vec<_> = estimate(&nested, Some(0)).frames.iter().map(|frame| frame.is_exact).collect();
+    assert_eq!(exact, [true, false]);
+}
+
+#[test]
 fn what_depends_on_data_is_said() {
     assert_eq!(unknowns(&estimate(&growing(), None)), [Unknown::Cycles, Unknown::Growth]);
 

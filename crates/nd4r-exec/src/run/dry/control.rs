@@ -50,7 +50,7 @@ impl Dry<'_> {
         // The first side ends with a jump over the second.
         let (then, end) = (test + 1..to as usize - 1, code.instructions[to as usize - 1].to as usize);
         let otherwise = to as usize..end;
-        if let Some(holds) = self.condition(condition) {
+        if let Some(holds) = self.condition(condition).filter(|_| !self.is_sample) {
             return self.walk(if holds { then } else { otherwise }).map(|()| end);
         }
         self.caveat(&code.branches[branch as usize], Unknown::Branch);
@@ -99,6 +99,9 @@ impl Dry<'_> {
             }
             self.walk(enter + 2..frame.first)?;
             self.cycles(&mut it, code.instructions[exit - 1].a)?;
+        }
+        if self.is_sample && (frame.enter != TRUE || code.instructions[exit - 1].a != TRUE) {
+            self.doubt(&mut it);
         }
         self.state.frames[id].cycles = it.cycles;
         (self.estimate.frames[id].cycles, self.estimate.frames[id].is_exact) = (it.cycles, it.is_exact);
@@ -150,12 +153,14 @@ impl Dry<'_> {
         self.state.frames[it.id].cycles = it.cycles - 1;
         let (times, traffic) = (self.times, self.traffic);
         self.times *= count as f64;
+        let was_sample = self.is_sample;
+        self.is_sample |= count > 1;
         self.ledger.enter(it.id, self.times);
         // The jump back is not part of the body.
         self.ledger.add_chore(Chore::Instruction, self.times);
         self.walk(it.body.clone())?;
         self.ledger.leave();
-        self.times = times;
+        (self.times, self.is_sample) = (times, was_sample);
         Ok(self.traffic - traffic)
     }
 

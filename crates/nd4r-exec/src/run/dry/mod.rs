@@ -55,6 +55,7 @@ pub(crate) fn foresee(program: &Compiled, inputs: &[Given<'_>]) -> Result<Estima
         workspace: 0,
         traffic: 0,
         times: 1.0,
+        is_sample: false,
         fuel: FUEL,
         entries: vec![None; code.tasks.len()],
         ledger: Ledger::new(&program.context, code.frames.len()),
@@ -88,6 +89,8 @@ struct Dry<'a> {
     traffic: u128,
     /// How often a run passes the present instruction for each time that the walk does.
     times: f64,
+    /// Whether the present cycle stands for others, whose conditions may come out otherwise.
+    is_sample: bool,
     fuel: usize,
     /// The position of each task among the steps of the estimate.
     entries: Vec<Option<usize>>,
