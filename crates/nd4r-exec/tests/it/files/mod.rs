@@ -68,11 +68,15 @@ fn lists_optionals_and_the_users_ops_survive() -> Test {
     let builder = Builder::new();
     let x = builder.input("x", DType::F32, [Dim::named("n")])?;
     let extra = builder.declare("extra", Type { optional: true, ..DType::F32.into() }, None)?;
-    let [list, _] =
-        builder.repeat("grow", 2, [builder.list(DType::F32, &[x.clone()])?, x], |_, [list, x]| {
+    let [list, _] = builder.repeat(
+        "grow",
+        2,
+        [builder.list(DType::F32, std::slice::from_ref(&x))?, x],
+        |_, [list, x]| {
             let next = builder.apply(Shrink { by: 1.0 }, &[&x])?;
             Ok([list.list_append(&next)?, next])
-        })?;
+        },
+    )?;
     let outputs = [("all", list.list_concat(0)?), ("len", list.list_len()?), ("has", extra.is_present()?)];
     let bytes = file_of(builder.finish(outputs)?);
 
@@ -92,7 +96,7 @@ fn constants_keep_their_values_in_any_layout() -> Test {
     let constants = [
         base.transpose()?,
         base.flip(1)?,
-        pattern(&[6], 1).broadcast_to(&[3, 6])?,
+        pattern(&[6], 1).broadcast_to([3, 6])?,
         pattern(&[0, 3], 0),
         Array::from([f64::NAN, f64::NEG_INFINITY]),
         Array::from([u64::MAX]),

@@ -18,7 +18,7 @@ pub fn graph() -> nd4r_graph::Result<Graph> {
     let builder = Builder::new();
     let x = builder.input("x", DType::F32, [Dim::named("batch"), 1.into(), 4.into(), 4.into()])?;
     let cycles = builder.input("cycles", DType::I64, SCALAR)?;
-    let features = x.conv(pattern(&[1, 1, 3, 3], 1), Window::default())?.reshape(&[-1, 4])?;
+    let features = x.conv(pattern(&[1, 1, 3, 3], 1), Window::default())?.reshape([-1, 4])?;
     let [y] = builder.repeat("refine", cycles, [features], |cycle, [y]| {
         let product = || Ok([y.matmul(pattern(&[4, 4], 2))?]);
         builder.branch(&cycle.try_rem(2)?.equal(0)?, product, || Ok([y.try_add(0.5)?]))
