@@ -46,3 +46,7 @@ pub use nd4r_memory::CountingAllocator;
 pub use profile::Profile;
 pub use sampler::{Sampler, Summary};
 pub use sweep::{Point, Sample, Sweep};
+
+#[cfg(all(doctest, feature = "gate"))]
+#[doc = include_str!("../../../docs/benchmarks.md")]
+struct Manual;

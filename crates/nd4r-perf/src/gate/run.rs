@@ -147,7 +147,7 @@ impl Row {
     }
 
     fn failures(&self) -> Vec<String> {
-        let name = self.name.escape_debug();
+        let name = printable(&self.name);
         match &self.status {
             Status::Measured | Status::New => Vec::new(),
             Status::Disappeared => vec![format!("{name} has disappeared")],
@@ -188,7 +188,7 @@ impl Rounds {
 
 impl fmt::Display for Run {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = Vec::from_iter(self.rows.iter().map(|row| row.name.escape_debug().to_string()));
+        let names = Vec::from_iter(self.rows.iter().map(|row| printable(&row.name)));
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(60);
         for (row, name) in self.rows.iter().zip(names) {
             let ([time, memory], spread) =
@@ -209,10 +209,16 @@ impl fmt::Display for Run {
             writeln!(out)?;
         }
         self.sweeps.iter().try_for_each(|Fitted { sweep, cost }| {
-            let (name, error) = (sweep.definition.name.escape_debug(), 100.0 * cost.held_out_error());
+            let (name, error) = (printable(&sweep.definition.name), 100.0 * cost.held_out_error());
             writeln!(out, "{name} = {cost} {} (held-out error {error:.1}%)", sweep.definition.measure.unit())
         })
     }
+}
+
+/// With escapes for the characters that would break a line, steer a terminal or reverse the text after them.
+pub(crate) fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 pub(crate) fn duration(nanos: f64) -> String {

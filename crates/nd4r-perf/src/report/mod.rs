@@ -12,7 +12,7 @@ use crate::{
     Result,
     gate::{
         Change, Fitted, Row, Run, Status,
-        run::{duration, memory_word, percent, with_interval},
+        run::{duration, memory_word, percent, printable, with_interval},
     },
     store,
 };
@@ -160,8 +160,7 @@ fn sweep(out: &mut Formatter<'_>, fitted: &Fitted) -> fmt::Result {
 fn text(plain: impl Display) -> String {
     let escape = |c: char| match c {
         '&' | '<' | '>' | '"' | '\'' => format!("&#{};", u32::from(c)),
-        _ if c.is_control() || ('\u{202a}'..='\u{202e}').contains(&c) => c.escape_default().to_string(),
         _ => c.to_string(),
     };
-    plain.to_string().chars().map(escape).collect()
+    printable(&plain.to_string()).chars().map(escape).collect()
 }
