@@ -170,7 +170,7 @@ impl Tensor {
     /// Its type and layout, which must fill `len` bytes. So no tensor has more elements than the file has bytes.
     pub(super) fn describe(&self, len: usize) -> Result<(DType, Layout)> {
         let Self { dtype, shape, order, .. } = self;
-        let known = DType::ALL.into_iter().find(|known| known.name() == dtype);
+        let known = DType::ALL.into_iter().chain(DType::CODED).find(|known| known.name() == dtype);
         let dtype = known.ok_or_else(|| nd4r_ops::invalid!("this release has no element type {dtype:?}"))?;
         let layout = Layout::dense(shape, order)?;
         intact!(

@@ -91,7 +91,7 @@ fn lists_optionals_and_the_users_ops_survive() -> Test {
 }
 
 #[test]
-fn constants_keep_their_values_in_any_layout() -> Test {
+fn constants_keep_their_values_in_any_layout_and_type() -> Test {
     let (base, builder) = (pattern(&[4, 6], 0), Builder::new());
     let constants = [
         base.transpose()?,
@@ -102,6 +102,8 @@ fn constants_keep_their_values_in_any_layout() -> Test {
         Array::from([u64::MAX]),
         base,
     ];
+    let typed = DType::ALL.into_iter().chain(DType::CODED).map(|dtype| Array::from([1u8]).to_dtype(dtype));
+    let constants = [constants.to_vec(), typed.collect::<Result<_, _>>()?].concat();
     let outputs = constants.iter().enumerate().map(|(at, it)| (at.to_string(), builder.constant(it.clone())));
     let outputs: Vec<_> = outputs.collect();
     let program = through_a_file(&builder.finish(outputs)?, serial())?;
