@@ -15,11 +15,12 @@ pub(crate) struct Block {
     source: Source,
 }
 
+/// Two whole words, since narrow fields make moves of a buffer stall.
+#[repr(usize)]
 enum Source {
     Nowhere,
-    /// The global allocator, whose allocation begins `skip` bytes before the block.
+    /// The global allocator, and the byte before the block tells how far before it that allocation begins.
     Heap {
-        skip: u8,
         budget: Budget,
     },
     Pages {
@@ -66,10 +67,13 @@ impl Block {
         }
         // SAFETY: the layout's size is not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-        let skip = base.addr().get().wrapping_neg() % ALIGNMENT;
-        // SAFETY: the allocation has `ALIGNMENT` spare bytes, and `skip` is less than that.
-        let start = unsafe { base.add(skip) };
-        Some(Self { start, size, source: Source::Heap { skip: skip as u8, budget } })
+        let skip = ALIGNMENT - base.addr().get() % ALIGNMENT;
+        // SAFETY: the allocation has `ALIGNMENT` spare bytes, and `skip` is from 1 to that.
+        let start = unsafe {
+            base.add(skip - 1).write(skip as u8);
+            base.add(skip)
+        };
+        Some(Self { start, size, source: Source::Heap { budget } })
     }
 
     /// Aligning by hand keeps `calloc`, which hands out fresh pages without touching them. Asking the
@@ -101,7 +105,7 @@ impl Block {
 
     /// Moves the block's charge to another budget. If that has no room, the process's budget is left with it.
     pub(crate) fn assign(&mut self, to: Budget) -> Result<()> {
-        if let Source::Heap { budget, .. } | Source::Pages { budget } = &mut self.source
+        if let Source::Heap { budget } | Source::Pages { budget } = &mut self.source
             && *budget != to
         {
             mem::take(budget).refund_below_process(self.size);
@@ -114,11 +118,17 @@ impl Block {
     /// Leaves the block to the process's budget alone.
     #[inline]
     pub(crate) fn disown(&mut self) {
-        if let Source::Heap { budget, .. } | Source::Pages { budget } = &mut self.source
+        if let Source::Heap { budget } | Source::Pages { budget } = &mut self.source
             && *budget != Budget::process()
         {
             mem::take(budget).refund_below_process(self.size);
         }
+    }
+
+    /// Whether it is an allocation of its own, which the cache can keep.
+    #[inline]
+    pub(crate) fn is_owned(&self) -> bool {
+        matches!(self.source, Source::Heap { .. } | Source::Pages { .. })
     }
 
     #[inline]
@@ -141,10 +151,10 @@ impl Block {
     fn release(&mut self) {
         match &self.source {
             Source::Nowhere => {}
-            Source::Heap { skip, budget } => {
+            Source::Heap { budget } => {
                 let layout = Self::layout(self.size).expect("it was allocated with this layout");
-                // SAFETY: the global allocator gave this address for this layout.
-                unsafe { alloc::dealloc(self.start.sub(usize::from(*skip)).as_ptr(), layout) };
+                // SAFETY: the global allocator gave the address that `allocate` has noted, for this layout.
+                unsafe { alloc::dealloc(self.start.sub(self.start.sub(1).read().into()).as_ptr(), layout) };
                 budget.refund(self.size);
             }
             Source::Pages { budget } => {

@@ -32,10 +32,15 @@ impl Buffer {
     /// [`Workspace`](crate::Workspace) they come from that.
     #[inline]
     pub fn recycled(len: usize) -> Result<Self> {
-        let mut buffer = match scope::is_open() {
-            true => Self::scoped(len)?,
-            false => Self { block: cache::take(len)?, len, recycle: true },
+        let (block, recycle) = match cache::find_outside_scopes(len) {
+            Some(block) => (block, true),
+            None => {
+                let block = Self::scoped(len)?;
+                let is_owned = block.is_owned();
+                (block, is_owned)
+            }
         };
+        let mut buffer = Self { block, len, recycle };
         if cfg!(debug_assertions) {
             // A result that is not written in full then shows as NaN or -1, not as a lucky zero.
             buffer.fill(0xff);
@@ -55,12 +60,12 @@ impl Buffer {
     }
 
     #[inline(never)]
-    fn scoped(len: usize) -> Result<Self> {
+    fn scoped(len: usize) -> Result<Block> {
         let Scope { budget, arena } = scope::current();
-        Ok(match arena {
-            Some(arena) => Self { block: Block::leased(arena, len, budget)?, len, recycle: false },
-            None => Self { block: cache::take_for(len, budget)?, len, recycle: true },
-        })
+        match arena {
+            Some(arena) => Block::leased(arena, len, budget),
+            None => cache::take_for(len, budget),
+        }
     }
 
     /// Sets the length. Within the capacity, the bytes that it had stay. Beyond that it allocates, all contents are
@@ -73,6 +78,16 @@ impl Buffer {
         }
         self.len = len;
         Ok(())
+    }
+
+    /// Gives up its bytes, and is empty afterwards.
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        let block = mem::replace(&mut self.block, Block::empty());
+        self.len = 0;
+        if mem::take(&mut self.recycle) {
+            cache::give(block);
+        }
     }
 
     /// The bytes held, which may be more than the length.
@@ -109,7 +124,7 @@ impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
         if self.recycle {
-            cache::give(mem::replace(&mut self.block, Block::empty()));
+            self.release();
         }
     }
 }

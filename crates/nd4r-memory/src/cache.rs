@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use crate::{ALIGNMENT, Budget, Result, block::Block};
+use crate::{ALIGNMENT, Budget, Result, block::Block, scope};
 
 /// The largest block that threads keep for themselves. Such blocks come in powers of two.
 const SMALL: usize = 32 << 10;
@@ -38,13 +38,10 @@ pub(crate) fn free_large() -> bool {
     large_blocks().drain(..).count() > 0
 }
 
-/// A block for the process's budget.
+/// The short way to a small block, for a thread that has entered no budget or workspace.
 #[inline]
-pub(crate) fn take(len: usize) -> Result<Block> {
-    match (len <= SMALL).then(|| find_small(len)) {
-        Some(Some(block)) => Ok(block),
-        _ => take_for(len, Budget::process()),
-    }
+pub(crate) fn find_outside_scopes(len: usize) -> Option<Block> {
+    if len <= SMALL && !scope::is_open() { find_small(len) } else { None }
 }
 
 pub(crate) fn take_for(len: usize, budget: Budget) -> Result<Block> {
@@ -88,18 +85,18 @@ fn find_large(len: usize) -> Option<Block> {
 }
 
 #[inline]
-pub(crate) fn give(mut block: Block) {
+pub(crate) fn give(block: Block) {
     let size = block.size();
     if size > SMALL {
         return give_large(block);
     }
-    // No other thread could take the block back from here, so it must not use up a nested budget.
-    block.disown();
     // While the thread is ending there is no cache, and the block is freed.
     let _ = SMALL_BLOCKS.try_with(|classes| {
         let class = &mut classes.borrow_mut()[size.ilog2() as usize];
         if class.len() < KEPT_PER_CLASS {
             class.push(block);
+            // No other thread could take the block back from here, so it must not use up a nested budget.
+            class.last_mut().into_iter().for_each(Block::disown);
         }
     });
 }

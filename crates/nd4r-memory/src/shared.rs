@@ -29,9 +29,7 @@ impl SharedStorage {
     /// The first owner of `storage`.
     #[inline]
     pub fn new(storage: Storage) -> Self {
-        let Ok(Some(spare)) = SPARES.try_with(|spares| spares.borrow_mut().pop()) else {
-            return Self(ManuallyDrop::new(Arc::new(storage)));
-        };
+        let spare = spare();
         // SAFETY: a spare has no other owner. It is empty, so there is nothing to drop.
         unsafe { Arc::as_ptr(&spare).cast_mut().write(storage) };
         Self(ManuallyDrop::new(spare))
@@ -49,6 +47,20 @@ impl SharedStorage {
     }
 }
 
+#[inline]
+fn spare() -> Arc<Storage> {
+    let kept = SPARES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
+    kept.unwrap_or_else(|| Arc::new(Buffer::default().into()))
+}
+
+#[inline]
+fn clear(storage: &mut Storage) {
+    match storage {
+        Storage::Buffer(buffer) => buffer.release(),
+        Storage::Foreign(_) => *storage = Buffer::default().into(),
+    }
+}
+
 impl Deref for SharedStorage {
     type Target = Storage;
 
@@ -60,7 +72,7 @@ impl Deref for SharedStorage {
 
 impl Drop for SharedStorage {
     fn drop(&mut self) {
-        let was_last = self.get_mut().map(|storage| *storage = Buffer::default().into()).is_some();
+        let was_last = self.get_mut().map(clear).is_some();
         // SAFETY: the field is not used again.
         let owner = unsafe { ManuallyDrop::take(&mut self.0) };
         if was_last {

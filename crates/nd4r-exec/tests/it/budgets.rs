@@ -58,7 +58,7 @@ fn named<'a>(request: &'a [(&'static str, Array)]) -> impl Iterator<Item = (&'st
 fn doubling() -> Graph {
     let builder = Builder::new();
     let (n, first) = (builder.input("n", DType::I64, SCALAR).unwrap(), builder.constant(Array::from([1u8])));
-    let [last] = builder.repeat("double", n, [first], |_, [x]| Ok([x.tile(&[2])?])).unwrap();
+    let [last] = builder.repeat("double", n, [first], |_, [x]| Ok([x.tile([2])?])).unwrap();
     builder.finish([("len", last.shape_of().unwrap()), ("top", last.max(..).unwrap())]).unwrap()
 }
 

@@ -38,7 +38,7 @@ fn growing() -> Graph {
 
 fn branching() -> Graph {
     graph(|builder, x, n| {
-        let [y] = builder.branch(&n.less(5)?, || Ok([x.tile(&[4])?]), || Ok([x.exp()?]))?;
+        let [y] = builder.branch(&n.less(5)?, || Ok([x.tile([4])?]), || Ok([x.exp()?]))?;
         Ok(y.cumsum(0)?)
     })
 }
@@ -154,7 +154,7 @@ fn what_depends_on_data_is_said() {
 
     let late = graph(|builder, x, _| {
         let hits = builder.named("hits", || x.argwhere())?;
-        Ok(x.tile(&[3])?.cumsum(0)?.max(..)?.try_add(hits.cumsum(0)?.sum(..)?)?)
+        Ok(x.tile([3])?.cumsum(0)?.max(..)?.try_add(hits.cumsum(0)?.sum(..)?)?)
     });
     let late = estimate(&late, None);
     assert_eq!(unknowns(&late), [Unknown::Shape]);
