@@ -46,5 +46,10 @@ if __name__ == "__main__":
         np.save(case / "inputs/x.npy", x.numpy())
         with torch.no_grad():
             torch.onnx.export(
-                build().eval(), (x,), case / "model.onnx", input_names=["x"], external_data=False, verbose=False
+                build().eval(),
+                (x,),
+                case / "model.onnx",
+                input_names=["x"],
+                external_data=False,
+                verbose=False,
             )

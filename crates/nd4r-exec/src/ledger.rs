@@ -90,7 +90,8 @@ impl Ledger {
 
     /// Prices the work, and writes the costs into an estimate whose memory is already known.
     pub(crate) fn settle(mut self, estimate: &mut Estimate, threads: usize) {
-        for (scope, &Scope { chores, .. }) in self.scopes.iter().enumerate() {
+        let entered = self.scopes.iter().enumerate().filter(|(number, it)| *number == 0 || it.cycles > 0.0);
+        for (scope, &Scope { chores, .. }) in entered {
             let mut work = Work::new(Kernel::Dispatch, 0).serial();
             [work.operations, work.items, work.rows] = chores.map(|count| count as f32);
             work.calls = f32::from(scope == 0);

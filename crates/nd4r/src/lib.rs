@@ -66,5 +66,6 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/memory.md")]
 #[doc = include_str!("../../../docs/program-files.md")]
+#[doc = include_str!("../../../docs/costs.md")]
 #[doc = include_str!("../../../README.md")]
 struct Manual;

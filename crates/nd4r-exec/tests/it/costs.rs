@@ -119,6 +119,8 @@ fn loops_are_priced_by_the_cycle() -> Test {
     assert_eq!(counted.cost.nanos, 3e6 * 2560.0);
     assert_eq!(cycles(&counted), [(true, 3.0 * 2560.0), (true, 2560.0)]);
 
+    assert_eq!(cycles(&program.estimate([("n", &int(0))])?), [(true, 0.0); 2]);
+
     let open = program.estimate(Given::NONE)?;
     assert_eq!(cycles(&open), [(false, 3.0 * 2560.0), (true, 2560.0)]);
     assert!(open.to_string().contains(r#"loop "outer": each cycle takes 7.68µs"#), "{open}");
