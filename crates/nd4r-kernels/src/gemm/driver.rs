@@ -324,7 +324,10 @@ impl Job<'_> {
             // Another block most likely takes the next panels from their start, on this thread.
             (Method::Packed, false) => {
                 let next = b.distance((block.columns.len() * self.plan.size).next_multiple_of(LINE));
-                Fetch::Next(b.start.wrapping_offset(next).wrapping_sub(depth.start * LINE))
+                let next = b.start.wrapping_offset(next).wrapping_sub(depth.start * LINE);
+                // What lies past the last panel may not be mapped, and each fetch there walks the page tables.
+                let exists = matches!(self.b, Source::Bytes(packed) if packed.as_ptr_range().contains(&next));
+                if exists { Fetch::Next(next) } else { Fetch::Nothing }
             }
             _ => Fetch::Nothing,
         }
