@@ -51,9 +51,11 @@ fn bias_residual_and_activation_join_their_product() {
 
 #[test]
 fn a_scale_for_each_channel_joins_the_weights() {
-    let (x, w, bias, scale) = (wave(&[1, 3, 5, 5]), wave(&[4, 3, 2, 2]), wave(&[4]), wave(&[4, 1, 1]));
+    let (x, w, bias) = (wave(&[1, 3, 5, 5]), wave(&[4, 3, 2, 2]), wave(&[4]));
     let conv = || Conv { window: Window::default(), groups: 1, bias: true, epilogue: Default::default() };
-    rewrites_to!([x, w, bias, scale] => apply(conv(), &[x, w, bias])?[0].try_mul(scale)?.try_add(scale)?.relu(), ["Conv+Add+Relu"]);
+    for scale in [wave(&[4, 1, 1]), wave(&[1, 4, 1, 1])] {
+        rewrites_to!([x, w, bias, scale] => apply(conv(), &[x, w, bias])?[0].try_mul(scale)?.try_add(scale)?.relu(), ["Conv+Add+Relu"]);
+    }
 }
 
 #[test]

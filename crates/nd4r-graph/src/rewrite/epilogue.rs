@@ -51,12 +51,13 @@ pub(super) fn fold_scales(graph: &mut Graph) {
             *per_channel.first_mut()? = weights.shape()[0];
             // A zero or an infinity would change where NaN appears.
             if !plain
-                || scale.shape() != per_channel
+                || scale.shape() != per_channel && scale.shape().split_first() != Some((&1, &per_channel))
                 || !scale.scalars().all(|it| (it.real() as f32).is_normal())
             {
                 return None;
             }
-            let weights = weights.try_mul(scale.expand_dims(-1).ok()?).ok()?;
+            let weights =
+                weights.try_mul(scale.reshape(&per_channel[..]).ok()?.expand_dims(-1).ok()?).ok()?;
             let bias = conv.inputs.get(2).map(|&bias| {
                 graph
                     .constant(bias)
