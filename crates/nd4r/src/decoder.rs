@@ -11,7 +11,20 @@ use serde::{Deserialize, Serialize};
 ///
 /// The standard's other formats are errors that name them. Damaged data gives a picture with no pixels, as the
 /// standard asks. [`load_program`](crate::load_program) knows this op; a model or a program file that is
-/// opened by itself needs it in its registry.
+/// opened through its own crate needs it in its registry.
+///
+/// ```
+/// use nd4r::{ImageDecoder, PixelFormat, prelude::*};
+///
+/// let decode = |file: &[u8]| {
+///     let bytes = Array::from_slice(file, &[file.len()])?;
+///     Array::apply(ImageDecoder { pixel_format: PixelFormat::Bgr }, &[bytes.arg()])
+/// };
+/// assert_eq!(decode(b"P3 1 1 255  10 20 30")?.to_vec::<u8>()?, [30, 20, 10]);
+/// assert_eq!(decode(b"P3 1 1 255  10")?.shape(), [0, 0, 3]);
+/// assert!(decode(b"BM").unwrap_err().to_string().contains("BMP is not supported"));
+/// # Ok::<(), nd4r::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ImageDecoder {

@@ -5,6 +5,7 @@ mod functions;
 mod general;
 mod graphs;
 mod quantized;
+mod vision;
 mod writer;
 
 use nd4r_array::Array;

@@ -12,6 +12,7 @@ mod products;
 mod quantize;
 mod reduction;
 mod remainders;
+mod sampling;
 mod selection;
 pub mod stages;
 mod vision;

@@ -61,6 +61,19 @@ fn resizing_refuses_nonsense() {
 }
 
 #[test]
+fn suppression_ranks_many_boxes() {
+    // Each of 40 places has five equal boxes, and the scores rise with the number of the box.
+    let boxes = Array::from_fn(&[1, 200, 4], |at| (at[1] / 5 * 2 + at[2] / 2) as f32).unwrap();
+    let scores = Array::from_fn(&[1, 3, 200], |at| at[2] as f32 - 100.0).unwrap();
+    for most in [3, 37, 1000] {
+        let kept = most.min(40);
+        let row = |at: &[usize]| [0, at[0] / kept, 199 - at[0] % kept * 5][at[1]] as i64;
+        let rules = Suppression { most_per_class: most, ..Suppression::default() };
+        check!([boxes, scores] => boxes.non_max_suppression(scores, rules), Array::from_fn(&[3 * kept, 3], row).unwrap());
+    }
+}
+
+#[test]
 fn suppression_follows_onnx() {
     let corners = [
         [0.0, 0.0, 1.0, 1.0],

@@ -4,7 +4,7 @@ use nd4r_array::{Array, DType, Tolerance, prelude::*};
 use nd4r_ops::{
     contraction::Epilogue,
     elementwise::{Expr, Func},
-    window::{Conv, Pool, Pooling},
+    window::{ArgMaxPool, Conv, ConvTranspose, Fold, Margin, Pool, Pooling, Unpool},
 };
 
 use super::products::small;
@@ -118,6 +118,112 @@ fn pools_follow_onnx() {
             .map(|values| floats(values, &[1, 2, values.len() / 2]).to_dtype(dtype).unwrap());
         check!([x] => x.max_pool(&[2], Window::new(&[2], &[1])), expected);
     }
+}
+
+/// A two-dimensional transposed convolution by its definition.
+fn spread(x: &Array, weights: &Array, groups: usize, [stride, dilation, cut]: [usize; 3]) -> Array {
+    let (&[batch, channels, height, width], &[_, own, rows, columns]) = (x.shape(), weights.shape()) else {
+        panic!("expected images");
+    };
+    let [pixels, taps] = [x, weights].map(|it| it.to_vec::<f64>().unwrap());
+    let size = |input: usize, kernel: usize| (input - 1) * stride + (kernel - 1) * dilation + 1 - 2 * cut;
+    let source = |at: usize, tap: usize, len: usize| {
+        let distance = (at + cut).checked_sub(tap * dilation)?;
+        (distance % stride == 0 && distance / stride < len).then_some(distance / stride)
+    };
+    let sum = |index: &[usize]| {
+        let product = |term: usize| {
+            let (channel, tap) =
+                (index[1] / own * (channels / groups) + term / (rows * columns), term % (rows * columns));
+            let (y, x) = (source(index[2], tap / columns, height)?, source(index[3], tap % columns, width)?);
+            let weight = taps[(channel * own + index[1] % own) * rows * columns + tap];
+            Some(pixels[((index[0] * channels + channel) * height + y) * width + x] * weight)
+        };
+        (0..channels / groups * rows * columns).filter_map(product).sum::<f64>()
+    };
+    let shape = [batch, own * groups, size(height, rows), size(width, columns)];
+    Array::from_fn(&shape, sum).unwrap().to_dtype(x.dtype()).unwrap()
+}
+
+#[test]
+fn transposed_convolutions_follow_their_definition() {
+    let cases = [
+        ([2, 3, 4, 5], [3, 5, 2, 2], 1, [2, 1, 0]),
+        ([1, 2, 9, 11], [2, 19, 4, 3], 1, [2, 1, 1]),
+        ([1, 4, 3, 4], [4, 3, 3, 2], 2, [3, 2, 1]),
+        ([1, 7, 3, 3], [7, 1, 4, 4], 7, [2, 1, 1]),
+        ([1, 3, 4, 4], [3, 2, 3, 2], 1, [1, 2, 1]),
+        ([1, 2, 2, 3], [2, 1, 1, 1], 1, [3, 1, 0]),
+        ([0, 2, 2, 2], [2, 3, 2, 2], 1, [2, 1, 0]),
+    ];
+    for (input, kernel, groups, steps @ [stride, dilation, cut]) in cases {
+        for dtype in [DType::F32, DType::F16, DType::F64] {
+            let [x, weights, bias] =
+                [&input, &kernel, &[kernel[1] * groups][..]].map(|shape| small(shape, dtype));
+            let window =
+                Window { dilations: [dilation; 2][..].into(), ..Window::new(&[stride; 2], &[cut; 2]) };
+            let op = ConvTranspose { window, groups, bias: true, ..ConvTranspose::default() };
+            let expected =
+                spread(&x, &weights, groups, steps).try_add(bias.reshape([-1, 1, 1]).unwrap()).unwrap();
+            check!([x, weights, bias] => apply(op.clone(), &[x, weights, bias]), expected);
+        }
+    }
+}
+
+#[test]
+fn margins_choose_the_size_of_a_transposed_convolution() {
+    let (x, weights) = (floats(&[1., 2.], &[1, 1, 2]), floats(&[1., 10., 100.], &[1, 1, 3]));
+    let op = |padding, extra: &[usize], sizes: &[usize]| {
+        let (window, margin) = (
+            Window { padding, ..Window::new(&[2], &[]) },
+            Margin { extra: extra.into(), sizes: sizes.into() },
+        );
+        ConvTranspose { window, margin, ..ConvTranspose::default() }
+    };
+    let cases: [(_, &[f32]); 5] = [
+        (op(Padding::default(), &[1], &[]), &[1., 10., 102., 20., 200., 0.]),
+        (op(Padding::default(), &[], &[6]), &[1., 10., 102., 20., 200., 0.]),
+        (op(Padding::default(), &[], &[2]), &[102., 20.]),
+        (op(Padding::SameUpper, &[], &[]), &[1., 10., 102., 20.]),
+        (op(Padding::SameLower, &[], &[]), &[10., 102., 20., 200.]),
+    ];
+    for (op, expected) in cases {
+        check!([x, weights] => apply(op.clone(), &[x, weights]), floats(expected, &[1, 1, expected.len()]));
+    }
+    refuse!([x, weights] => apply(op(Padding::default(), &[2], &[]), &[x, weights]), "output padding 2 along axis 2");
+    refuse!([x, weights] => x.conv_transpose(weights, Window::new(&[2], &[3])), "cannot cut paddings of 3 and 3");
+    refuse!([x, weights] => x.conv_transpose(weights, Window::new(&[usize::MAX], &[])), "too large");
+    refuse!([x] => x.conv_transpose(x.reshape([2, 1, 1])?, Window::default()), "it has 1 channels, not 2");
+}
+
+#[test]
+fn folding_sums_what_overlaps() {
+    for dtype in [DType::F32, DType::I8] {
+        let columns = floats(&[1., 2., 3., 10., 20., 30.], &[1, 2, 3]).to_dtype(dtype).unwrap();
+        let op = |width| Fold { image: [1, width].into(), kernel: [1, 2].into(), window: Window::default() };
+        let expected = floats(&[1., 12., 23., 30.], &[1, 1, 1, 4]).to_dtype(dtype).unwrap();
+        check!([columns] => apply(op(4), &[columns]), expected);
+        refuse!([columns] => apply(op(5), &[columns]), "has 4 places");
+    }
+}
+
+#[test]
+fn maxima_return_to_their_indices() {
+    const NAN: f32 = f32::NAN;
+    let x = floats(&[1., 5., 5., 2., 0., 3., 9., 9., 9., NAN, 9., 1.], &[1, 2, 2, 3]);
+    let (kernel, window) = (|| [2, 2][..].into(), Window::default);
+    let pool = Pool { kind: Pooling::Max, kernel: kernel(), window: window(), ceil_mode: false };
+    let maxima = floats(&[5., 5., NAN, 9.], &[1, 2, 1, 2]);
+    let list = |values: [i64; 4]| Array::from_slice(&values, &[1, 2, 1, 2]).unwrap();
+    for (column_major, indices) in [(false, [1, 1, 9, 7]), (true, [2, 2, 7, 8])] {
+        let op = ArgMaxPool { pool: pool.clone(), column_major };
+        check!([x] => apply(op.clone(), &[x]), [maxima.clone(), list(indices)]);
+    }
+    let (op, indices, outside) =
+        (Unpool { kernel: kernel(), window: window(), shape: None }, list([1, 1, 9, 7]), list([0, 1, 2, 12]));
+    let expected = floats(&[0., 5., 0., 0., 0., 0., 0., 9., 0., NAN, 0., 0.], x.shape());
+    check!([maxima, indices] => apply(op.clone(), &[maxima, indices]), expected);
+    refuse!([maxima, outside] => apply(op.clone(), &[maxima, outside]), "index 12 is out of range for 12");
 }
 
 #[test]
