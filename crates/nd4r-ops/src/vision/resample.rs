@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use nd4r_indexing::{Shape, element_count, resolve_axis};
 use nd4r_kernels::resample::{Filter, Resampler, Table};
-use nd4r_memory::budget;
+use nd4r_memory::{ALIGNMENT, budget};
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
@@ -66,20 +66,46 @@ pub(super) fn bind_tables(
     filling: f32,
 ) -> Result<Binding> {
     let (Fact { dtype, layout, .. }, order) = (inputs[0], kept_order(inputs[0].layout));
-    let mut table = |axis: usize| Some(tables.swap_remove(tables.iter().position(|it| it.0 == axis)?).1);
-    let axes = order.iter().map(|&axis| (layout.shape()[axis], table(axis))).collect();
-    let resampler = Resampler::new(wide, axes, filling.into());
-    let outputs = element_count(&shapes[0])?;
-    let (most, slabs) = (layout.len().max(outputs), outputs / resampler.run_length().max(1));
-    let work = Work::compute(most / 8 + 2 * slabs, (layout.len() + outputs).saturating_mul(wide.size()));
-    let cpu = context.cpu_for_work(&work).clone();
+    let plan = |from: &[usize], to: &[usize], mut tables: Vec<(usize, Table)>| {
+        let mut table = |axis: usize| Some(tables.swap_remove(tables.iter().position(|it| it.0 == axis)?).1);
+        let resampler = Resampler::new(
+            wide,
+            order.iter().map(|&axis| (from[axis], table(axis))).collect(),
+            filling.into(),
+        );
+        let (inputs, outputs) = (element_count(from)?, element_count(to)?);
+        let nanos = inputs.max(outputs) / 8 + 3 * outputs / resampler.run_length().max(1);
+        let work = Work::compute(nanos, (inputs + outputs).saturating_mul(wide.size()));
+        Ok::<_, Error>((resampler, context.cpu_for_work(&work).clone(), work))
+    };
+    // Samples with few channels are slow to make, so that is done before the outer axes multiply their number.
+    tables.sort_by_key(|table| order.iter().position(|&axis| axis == table.0));
+    let (innermost, mut between) = (tables[tables.len() - 1].0, Shape::from_slice(layout.shape()));
+    between[innermost] = shapes[0][innermost];
+    let inside = order.iter().rev().take_while(|&&axis| axis != innermost).map(|&axis| between[axis]);
+    let smaller = element_count(&between).ok().filter(|&count| count < shapes[0].iter().product());
+    let (first, len) = match smaller.filter(|_| inside.product::<usize>() < 8) {
+        Some(count) => {
+            (Some(plan(layout.shape(), &between, Vec::from_iter(tables.pop()))?), count * wide.size())
+        }
+        None => (None, 0),
+    };
+    let (resampler, cpu, work) =
+        plan(if first.is_some() { &between } else { layout.shape() }, &shapes[0], tables)?;
     let staging = Staging::new(inputs, context).dense_in(0, order.iter().copied());
     staging.cast(0, wide).narrow(0, wide, dtype).bind(|_| {
-        let scratch = resampler.scratch(&cpu);
+        let scratch = len.next_multiple_of(ALIGNMENT).saturating_add(resampler.scratch(&cpu));
+        let works = first.as_ref().map(|first| first.2).into_iter().chain([work]);
         let step = Step::new(shapes, move |call| {
-            resampler.run(&cpu, call.inputs[0].bytes, call.outputs[0], call.scratch);
+            let (mut source, (held, scratch)) =
+                (call.inputs[0].bytes, call.scratch.split_at_mut(len.next_multiple_of(ALIGNMENT)));
+            if let Some((resampler, cpu, _)) = &first {
+                resampler.run(cpu, source, &mut held[..len], &mut []);
+                source = held;
+            }
+            resampler.run(&cpu, source, call.outputs[0], scratch);
             Ok(())
         });
-        step?.with_scratch(scratch).with_work(work).in_order(0, &order)
+        works.fold(step?, Step::with_work).with_scratch(scratch).in_order(0, &order)
     })
 }
