@@ -234,7 +234,8 @@ fn winograd(point: Point<'_>) -> Result<Job> {
     let filters = if choose(0) < 0.3 { (channels / 4).max(32) } else { channels };
     let shape = [filters, channels, 3, 3];
     let side = side_for(point, shape, 7);
-    let packing = if side > 8 { Packing::Winograd4 } else { Packing::Winograd2 };
+    let packing =
+        if side > 8 || !filters.is_multiple_of(32) { Packing::Winograd4 } else { Packing::Winograd4Taps };
     convolution(packing, shape, [side, 1, point.count("ring")], choose(1) * 0.75)
 }
 

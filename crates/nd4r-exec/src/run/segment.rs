@@ -41,6 +41,10 @@ pub(super) struct Bound {
     pub(super) work: Work,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would cost each step a load, and each binding an allocation"
+)]
 pub(super) enum Work {
     /// `to` is this range of the bytes of `from`.
     View {

@@ -37,10 +37,10 @@ pub enum Packing {
     Panels,
     /// Channels innermost, for a filter per channel.
     Depthwise,
-    /// Winograd's F(2×2, 3×3): 2.25 times fewer products, from 1.8 times the bytes.
-    Winograd2,
     /// Winograd's F(4×4, 3×3): 4 times fewer products, from 4 times the bytes.
     Winograd4,
+    /// The same from weights of the original size, which are transformed as they are used.
+    Winograd4Taps,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one to a step, and most are large")]
@@ -57,11 +57,10 @@ enum Algorithm {
 impl Packing {
     /// The best form for inputs like `likely`, or `None` if packing does not help.
     pub fn choose(dtype: DType, likely: &Geometry, filters: usize, groups: usize) -> Option<Self> {
-        let tiles =
-            |side: usize| likely.axes.iter().fold(likely.batch, |n, axis| n * axis.output.div_ceil(side));
-        // Each weight must be used often enough to pay for the larger ones, which come from main memory.
-        let winograd = [(Self::Winograd4, tiles(4)), (Self::Winograd2, tiles(2))];
-        let worthwhile = winograd.into_iter().filter(|&(_, tiles)| tiles >= 9).map(|(packing, _)| packing);
+        let tiles = likely.axes.iter().fold(likely.batch, |tiles, axis| tiles * axis.output.div_ceil(4));
+        // Each point must be used often enough to pay for the larger weights, which come from main memory.
+        let winograd = [(Self::Winograd4Taps, (4..9).contains(&tiles)), (Self::Winograd4, tiles >= 9)];
+        let worthwhile = winograd.into_iter().filter(|form| form.1).map(|form| form.0);
         let mut forms = worthwhile.chain([Self::Depthwise, Self::Panels]);
         forms
             .find(|form| form.serves(dtype, likely, filters, groups))
@@ -73,8 +72,10 @@ impl Packing {
         match self {
             Self::Panels => true,
             Self::Depthwise => dtype.is_float() && groups > 1 && [geometry.channels, filters] == [groups; 2],
-            Self::Winograd2 | Self::Winograd4 => {
-                dtype == DType::F32 && groups == 1 && Winograd::serves(geometry, filters)
+            Self::Winograd4 | Self::Winograd4Taps => {
+                dtype == DType::F32
+                    && groups == 1
+                    && Winograd::serves(geometry, filters, self == Self::Winograd4Taps)
             }
         }
     }
@@ -82,10 +83,10 @@ impl Packing {
     /// The size of packed weights of shape `[filters, channels / groups, kernel...]`. It saturates.
     pub fn bytes(self, dtype: DType, shape: &[usize], groups: usize) -> usize {
         let (filters, depth) = (shape[0], shape[1..].iter().product());
-        match (self, self.winograd_side()) {
-            (_, Some(side)) => gemm::packed_bytes(dtype, side * side, shape[1], filters),
-            (Self::Depthwise, _) => filters * depth * dtype.size(),
-            _ => gemm::packed_bytes(dtype, groups, depth, filters / groups),
+        match self {
+            Self::Winograd4 => gemm::packed_bytes(dtype, 36, shape[1], filters),
+            Self::Depthwise => filters * depth * dtype.size(),
+            Self::Panels | Self::Winograd4Taps => gemm::packed_bytes(dtype, groups, depth, filters / groups),
         }
     }
 
@@ -100,21 +101,16 @@ impl Packing {
         source: &[u8],
         target: &mut [u8],
     ) -> bool {
-        match (self, self.winograd_side()) {
-            (_, Some(side)) => return Winograd::pack(cpu, side, layout, source, target),
-            (Self::Depthwise, _) => copy::pack(cpu, source, dtype, &channels_last(layout), target, dtype),
-            _ => gemm::pack(cpu, dtype, &filter_matrix(layout, groups), source, target),
+        match self {
+            Self::Winograd4 => return Winograd::pack_points(cpu, layout, source, target),
+            Self::Winograd4Taps => {
+                let taps_last = Matrix { depth: layout.axes().skip(1).collect(), ..filter_matrix(layout, 1) };
+                gemm::pack(cpu, dtype, &taps_last, source, target);
+            }
+            Self::Depthwise => copy::pack(cpu, source, dtype, &channels_last(layout), target, dtype),
+            Self::Panels => gemm::pack(cpu, dtype, &filter_matrix(layout, groups), source, target),
         }
         true
-    }
-
-    /// The side of a tile of the input.
-    fn winograd_side(self) -> Option<usize> {
-        match self {
-            Self::Winograd2 => Some(4),
-            Self::Winograd4 => Some(6),
-            Self::Panels | Self::Depthwise => None,
-        }
     }
 }
 
@@ -158,14 +154,17 @@ impl Convolution {
             }
             Weights::Packed(packing) => {
                 assert!(packing.serves(dtype, &geometry, filters, groups));
-                match (packing, packing.winograd_side()) {
-                    (_, Some(side)) => {
+                match packing {
+                    Packing::Winograd4 | Packing::Winograd4Taps => {
                         let (outer, depth) = (Axes::one(filters, 0), Axes::one(windows.depth.count(), 0));
                         let recovered = Right::Strided(Matrix { outer, depth, ..Matrix::default() });
-                        Algorithm::Winograd(Winograd::new(cpu, side, geometry, filters), direct(recovered))
+                        Algorithm::Winograd(
+                            Winograd::new(cpu, packing == Packing::Winograd4Taps, geometry, filters),
+                            direct(recovered),
+                        )
                     }
-                    (Packing::Depthwise, _) => Algorithm::Depthwise(None),
-                    _ => Algorithm::Direct(direct(Right::Packed { columns: filters / groups })),
+                    Packing::Depthwise => Algorithm::Depthwise(None),
+                    Packing::Panels => Algorithm::Direct(direct(Right::Packed { columns: filters / groups })),
                 }
             }
         };

@@ -305,27 +305,30 @@ fn direct_and_depthwise_convolutions_are_right() {
 fn winograd_is_right_and_keeps_infinities_in_their_windows() {
     let small = image(2, 32, axis(5, 3, 1, 1, [1, 1]), axis(7, 3, 1, 1, [0, 2]));
     let large = image(1, 32, axis(3, 3, 1, 1, [0, 0]), axis(250, 3, 1, 1, [1, 0]));
-    for packing in [Packing::Winograd2, Packing::Winograd4] {
-        check_conv(&input_for(DType::F32, &large), large, 32, 1, Some(packing));
+    let deep = image(1, 144, axis(7, 3, 1, 1, [1, 1]), axis(9, 3, 1, 1, [1, 1]));
+    for (packing, filters) in [(Packing::Winograd4, 48), (Packing::Winograd4Taps, 96)] {
+        for geometry in [large, deep] {
+            check_conv(&input_for(DType::F32, &geometry), geometry, 32, 1, Some(packing));
+        }
         let mut x = input_for(DType::F32, &small);
-        check_conv(&x, small, 48, 1, Some(packing));
+        check_conv(&x, small, filters, 1, Some(packing));
         Scalar::Float(f64::INFINITY).write(DType::F32, x.bytes_mut(), 10 * 32);
         Scalar::Float(f64::NAN).write(DType::F32, x.bytes_mut(), 60 * 32 + 5);
-        check_conv(&x, small, 48, 1, Some(packing));
-
-        let layout = Layout::contiguous(&[32, 32, 3, 3]).unwrap();
-        let mut weights = vec![1f32; layout.len()];
-        weights[4000] = f32::INFINITY;
-        let mut packed = vec![0; packing.bytes(DType::F32, layout.shape(), 1)];
-        assert!(!packing.pack(
-            &Cpu::serial(),
-            DType::F32,
-            &layout,
-            1,
-            bytemuck::cast_slice(&weights),
-            &mut packed
-        ));
+        check_conv(&x, small, filters, 1, Some(packing));
     }
+
+    let (packing, layout) = (Packing::Winograd4, Layout::contiguous(&[32, 32, 3, 3]).unwrap());
+    let mut weights = vec![1f32; layout.len()];
+    weights[4000] = f32::INFINITY;
+    let mut packed = vec![0; packing.bytes(DType::F32, layout.shape(), 1)];
+    assert!(!packing.pack(
+        &Cpu::serial(),
+        DType::F32,
+        &layout,
+        1,
+        bytemuck::cast_slice(&weights),
+        &mut packed
+    ));
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl Op for PackedConv {
         self.conv.epilogue.label(match self.packing {
             Packing::Panels => "Conv",
             Packing::Depthwise => "DepthwiseConv",
-            Packing::Winograd2 | Packing::Winograd4 => "WinogradConv",
+            Packing::Winograd4 | Packing::Winograd4Taps => "WinogradConv",
         })
     }
 }

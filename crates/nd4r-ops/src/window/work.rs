@@ -17,9 +17,9 @@ pub(super) fn convolution(
         Work::product(dtype, [groups, places, channels.saturating_mul(taps), filters / groups], true);
     let direct = Work { bytes: bytes(dtype, geometry, filters), ..direct };
     let depthwise = Packing::Depthwise.serves(dtype, geometry, filters, groups);
-    let side = match packing {
-        Some(Packing::Winograd2) => 4,
-        Some(Packing::Winograd4) => 6,
+    let from_taps = match packing {
+        Some(Packing::Winograd4) => false,
+        Some(Packing::Winograd4Taps) => true,
         None | Some(Packing::Depthwise) if depthwise => {
             // Its weights are too few to count apart.
             let work = slide(Kernel::Depthwise, dtype, geometry);
@@ -35,11 +35,13 @@ pub(super) fn convolution(
             return Work { kernel: Kernel::Convolution, rows: direct.items * pieces as f32, ..direct };
         }
     };
-    let tiles =
-        geometry.axes.iter().fold(geometry.batch, |tiles, axis| tiles * axis.output.div_ceil(side - 2));
-    let points = Work::product(dtype, [side * side, tiles, channels, filters], true);
-    let items = (side * side) as f32 * tiles as f32 * (channels + filters) as f32;
-    Work { kernel: Kernel::Winograd, items, bytes: direct.bytes, flops: direct.flops, ..points }
+    let tiles = geometry.axes.iter().fold(geometry.batch, |tiles, axis| tiles * axis.output.div_ceil(4));
+    // Transforming the taps takes as long as three more tiles.
+    let rows = if from_taps { tiles.next_multiple_of(4) + 3 * tiles.div_ceil(32) } else { tiles };
+    let points = Work::product(dtype, [36, rows, channels, filters], true);
+    let weights = if from_taps { direct.weights } else { points.weights };
+    let items = 36.0 * tiles as f32 * (channels + filters) as f32;
+    Work { kernel: Kernel::Winograd, items, weights, bytes: direct.bytes, flops: direct.flops, ..points }
 }
 
 /// A window that keeps the channels apart.
