@@ -335,7 +335,9 @@ fn winograd_is_right_and_keeps_infinities_in_their_windows() {
 fn pooling_is_right() {
     let [inside, padded] = [false, true].map(|count_padding| Pooling::Average { count_padding });
     let kinds = [(Pooling::Max, DType::F32), (Pooling::Max, DType::U8), (Pooling::Max, DType::I8)];
-    for (kind, dtype) in kinds.into_iter().chain([(inside, DType::F32), (padded, DType::F64)]) {
+    for (kind, dtype) in
+        kinds.into_iter().chain([(inside, DType::F32), (Pooling::Sum, DType::F32), (padded, DType::F64)])
+    {
         for channels in [1, 123] {
             let geometry = image(2, channels, axis(7, 3, 2, 1, [1, 1]), axis(6, 2, 1, 2, [1, 0]));
             let mut x = input_for(dtype, &geometry);
@@ -350,6 +352,7 @@ fn pooling_is_right() {
                             values.reduce(|a, b| if b > a || b.is_nan() { b } else { a }).unwrap()
                         }
                         Pooling::Average { .. } => values.sum::<f64>() / count as f64,
+                        Pooling::Sum => values.sum(),
                     })
                 }));
             }
