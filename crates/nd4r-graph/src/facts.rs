@@ -223,37 +223,35 @@ impl Facts {
         let given = inputs.iter().map(|&input| self.rank(graph, input)).collect::<Option<Vec<_>>>()?;
         // It has an element for each axis, whatever their sizes.
         if op.downcast::<ShapeOf>().is_some() {
-            let inferred = self.infer(graph, op, inputs, Some(1))?.ok()?;
+            let inferred = self.infer(graph, op, inputs, Some(Trial::Size(1)))?.ok()?;
             return Some(inferred.shapes().iter().cloned().map(Known::Shape).collect());
         }
         if let Some(rank) = op.rank(&given) {
             return Some(vec![Known::of_rank(rank)]);
         }
-        // The length of a computed shape decides the rank. Ones stand in for it, and only they are sure to fit.
-        let unknown = |(input, &value): (usize, &ValueId)| {
-            op.needs(input) == Need::Value && self.value(graph, value).is_none()
-        };
-        let sizes = if inputs.iter().enumerate().any(unknown) { [1, 1] } else { [1, 2] };
-        let [ones, twos] = sizes.map(|size| {
-            let inferred = self.infer(graph, op, inputs, Some(size))?.ok()?;
+        let ask = |trial| {
+            let inferred = self.infer(graph, op, inputs, Some(trial))?.ok()?;
             Some(inferred.shapes().iter().map(|shape| shape.len()).collect::<Vec<_>>())
-        });
-        ones.filter(|ones| Some(ones) == twos.as_ref())
-            .map(|ranks| ranks.into_iter().map(Known::of_rank).collect())
+        };
+        let steady = ask(Trial::Size(1)).filter(|ones| Some(ones) == ask(Trial::Size(2)).as_ref());
+        let has_parameters = (0..inputs.len()).any(|input| op.needs(input) == Need::Value);
+        let of_ones =
+            || [false, true].into_iter().filter(|_| has_parameters).find_map(|all| ask(Trial::Ones { all }));
+        Some(steady.or_else(of_ones)?.into_iter().map(Known::of_rank).collect())
     }
 
-    /// `None` if too little is known to ask. With `trial`, every axis of the data inputs has that size.
+    /// `None` if too little is known to ask.
     fn infer(
         &self,
         graph: &Graph,
         op: &dyn Op,
         inputs: &[ValueId],
-        trial: Option<usize>,
+        trial: Option<Trial>,
     ) -> Option<nd4r_ops::Result<Inferred>> {
         let mut known = Vec::with_capacity(inputs.len());
         for (input, &value) in inputs.iter().enumerate() {
             known.push(match (op.needs(input), trial) {
-                (Need::Value, Some(_)) if self.value(graph, value).is_none() => {
+                (Need::Value, Some(Trial::Ones { all })) if all || self.value(graph, value).is_none() => {
                     static ONE: i64 = 1;
                     let shape =
                         self.shape(graph, value).filter(|_| graph.type_of(value).dtype == DType::I64)?;
@@ -267,7 +265,10 @@ impl Facts {
                     self.value(graph, value).map(|array| (array.layout().clone(), Some(array.bytes())))?
                 }
                 (_, None) => (Layout::contiguous(self.shape(graph, value)?).ok()?, None),
-                (_, Some(size)) => (Layout::contiguous(&vec![size; self.rank(graph, value)?]).ok()?, None),
+                (_, Some(trial)) => {
+                    let size = if let Trial::Size(size) = trial { size } else { 1 };
+                    (Layout::contiguous(&vec![size; self.rank(graph, value)?]).ok()?, None)
+                }
             });
         }
         let facts = inputs.iter().zip(&known);
@@ -295,6 +296,16 @@ impl Facts {
             inputs.iter().enumerate().map(view).collect::<Option<Vec<_>>>().filter(|_| op.is_pure())?;
         Some(evaluate(op, &views.iter().collect::<Vec<_>>(), context).ok()?.into_vec())
     }
+}
+
+/// What an op is asked about in place of inputs whose shapes are unknown.
+#[derive(Clone, Copy)]
+enum Trial {
+    /// Every axis has this size.
+    Size(usize),
+    /// Every axis has size 1, and ones stand in for the unknown parameters or for all. That suits a shape that is
+    /// computed or fits only the real sizes, whose length alone decides a rank.
+    Ones { all: bool },
 }
 
 /// How deep loops nest in a node, itself included.
