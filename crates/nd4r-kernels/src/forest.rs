@@ -1,9 +1,9 @@
 //! Decision trees.
 //!
-//! One walk from a root to a leaf is a chain of loads and unpredictable turns. So hundreds of walks, of
-//! different rows or trees, each take one step in turn. That needs no branch, and their loads overlap.
+//! One walk from a root to a leaf is a chain of loads and unpredictable turns. So several walks, of different
+//! rows or trees, each take one step in turn. That needs no branch, and their loads overlap.
 
-use std::ops::BitXor;
+use std::{hint::select_unpredictable, ops::BitXor};
 
 use bytemuck::{Pod, cast, cast_slice};
 use nd4r_types::DType;
@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Chunks, Cpu};
 
-/// How many walks are under way at once.
+/// How many walks are listed at once. So many rows pass through a tree while it is in the cache.
 const WALKS: usize = 256;
+
+/// How many walks keep step. More would wait longer for the deepest of them.
+const ABREAST: usize = 8;
 
 /// Trees whose leaves vote for targets. Their tables hold words as large as a feature.
 ///
@@ -136,13 +139,17 @@ impl<'a, W: Word> Tables<'a, W> {
         combine: impl Fn(f64, f64) -> f64,
     ) -> Result<(), Fault> {
         let rows = scores.len() / targets;
-        let (mut places, mut starts) = ([0; WALKS], [0; WALKS]);
-        starts.iter_mut().zip((0..rows).cycle()).for_each(|(start, row)| *start = row * features);
+        let (mut places, mut own) = ([usize::MAX; WALKS], [&x[..features]; WALKS]);
+        own.iter_mut().zip(x.chunks_exact(features.max(1)).cycle()).for_each(|(own, row)| *own = row);
         for roots in self.roots.chunks(WALKS / rows) {
             for (places, &root) in places.chunks_exact_mut(rows).zip(roots) {
                 places.fill(root.into() as usize);
             }
-            self.descend(x, features, &starts, &mut places, roots.len() * rows)?;
+            // Walks beyond the last are at a leaf already.
+            let groups = places.as_chunks_mut().0.iter_mut().zip(own.as_chunks().0);
+            for (places, rows) in groups.take((roots.len() * rows).div_ceil(ABREAST)) {
+                self.descend(rows, places)?;
+            }
             for leaves in places.chunks_exact(rows).take(roots.len()) {
                 for (&leaf, scores) in leaves.iter().zip(scores.chunks_exact_mut(targets)) {
                     for place in leaf - self.splits.len().. {
@@ -161,37 +168,27 @@ impl<'a, W: Word> Tables<'a, W> {
         Ok(())
     }
 
-    /// Moves the place of each walk on to a leaf. `starts` has the position of each walk's row in `x`.
-    #[inline(never)]
-    fn descend(
-        &self,
-        x: &[W],
-        features: usize,
-        starts: &[usize; WALKS],
-        places: &mut [usize; WALKS],
-        walks: usize,
-    ) -> Result<(), Fault> {
-        // Bytes index these arrays with no bounds checks.
-        let (splits, mut open, mut count) = (self.splits, [0u8; WALKS], 0);
-        for (walk, &place) in places[..walks].iter().enumerate() {
-            open[count % WALKS] = walk as u8;
-            count += usize::from(place < splits.len());
-        }
-        for _ in 0..=splits.len() {
-            if count == 0 {
-                return Ok(());
-            }
-            for position in 0..std::mem::take(&mut count).min(WALKS) {
-                let walk = usize::from(open[position]);
-                let split = &splits[places[walk]];
+    /// Moves the place of each walk on to a leaf.
+    #[inline(always)]
+    fn descend(&self, rows: &[&[W]; ABREAST], places: &mut [usize; ABREAST]) -> Result<(), Fault> {
+        let Some(last) = self.splits.len().checked_sub(1) else { return Ok(()) };
+        for _ in 0..=last {
+            let mut arrived = true;
+            for (place, row) in places.iter_mut().zip(rows) {
+                // A walk that has arrived goes through the motions.
+                let split = &self.splits[last.min(*place)];
                 let (sign, feature) = split[1].parts();
-                if feature >= features {
-                    return Err(Fault::Feature(feature, features));
-                }
-                let exceeds = cast::<_, W::Float>(x[starts[walk] + feature] ^ sign) > cast(split[0]);
-                places[walk] = split[2 + usize::from(exceeds)].into() as usize;
-                open[count % WALKS] = walk as u8;
-                count += usize::from(places[walk] < splits.len());
+                let Some(&x) = row.get(feature) else { return Err(Fault::Feature(feature, row.len())) };
+                let exceeds = cast::<_, W::Float>(x ^ sign) > cast(split[0]);
+                *place = select_unpredictable(
+                    *place > last,
+                    *place,
+                    split[2 + usize::from(exceeds)].into() as usize,
+                );
+                arrived &= *place > last;
+            }
+            if arrived {
+                return Ok(());
             }
         }
         Err(Fault::Lost)

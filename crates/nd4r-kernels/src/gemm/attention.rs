@@ -246,33 +246,29 @@ impl<'a> Head<'a> {
         let scores = &mut scores[..rows.len() * seen.len() * size_of::<f32>()];
         let product = Product::new(&cpu, DType::F32, self.part(queries, rows.clone(), 0..depth), keys.0);
         product.run(self.inputs.queries, keys.1, scores, &nothing, scratch);
-        for (row, scores) in rows.clone().zip(scores.chunks_exact_mut(seen.len() * size_of::<f32>())) {
-            self.weigh(&cpu, row, seen.start, cast_slice_mut(scores));
-        }
+        self.weigh(&cpu, rows.clone(), seen.clone(), cast_slice_mut(scores));
         let weights = dense(0, [rows.len(), seen.len()], [seen.len(), 1]);
         let product = Product::new(&cpu, DType::F32, weights, Right::Strided(values.0));
         product.run(scores, values.1, results, &nothing, scratch);
     }
 
-    /// Turns a query's scores, which begin at key `first`, into weights.
-    fn weigh(&self, cpu: &Cpu, row: usize, first: usize, scores: &mut [f32]) {
-        let span = self.span(row);
-        if span.is_empty() {
-            return scores.fill(0.0);
+    /// Turns the scores of these queries and keys into weights.
+    fn weigh(&self, cpu: &Cpu, rows: Range<usize>, keys: Range<usize>, scores: &mut [f32]) {
+        let (len, blank, mut is_blank) = (keys.len(), self.plan.blank, [true; BLOCK]);
+        for ((row, scores), is_blank) in rows.zip(scores.chunks_exact_mut(len)).zip(&mut is_blank) {
+            let span = self.span(row);
+            if !span.is_empty() {
+                let own = span.start - keys.start..span.end - keys.start;
+                scores[..own.start].fill(f32::NEG_INFINITY);
+                scores[own.end..].fill(f32::NEG_INFINITY);
+                *is_blank = self.scale_and_shift(row, span.start, &mut scores[own]) && blank == Blank::Masked;
+            }
         }
-        scores[..span.start - first].fill(0.0);
-        scores[span.end - first..].fill(0.0);
-        let scores = &mut scores[span.start - first..span.end - first];
-        let masked = self.scale_and_shift(row, span.start, scores);
-        softmax(
-            cpu,
-            Rows { dtype: DType::F32, len: scores.len(), input: None, output: cast_slice_mut(scores) },
-            false,
-        );
-        match self.plan.blank {
-            Blank::Masked if masked => scores.fill(0.0),
-            Blank::Undefined if scores[0].is_nan() => scores.fill(0.0),
-            _ => {}
+        softmax(cpu, Rows { dtype: DType::F32, len, input: None, output: cast_slice_mut(scores) }, false);
+        for (weights, is_blank) in scores.chunks_exact_mut(len).zip(is_blank) {
+            if is_blank || (blank == Blank::Undefined && weights[0].is_nan()) {
+                weights.fill(0.0);
+            }
         }
     }
 

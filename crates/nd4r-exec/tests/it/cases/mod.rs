@@ -1,6 +1,8 @@
 //! The table of op cases, by family.
 
+mod attention;
 mod elementwise;
+mod forest;
 mod fourier;
 mod general;
 mod generate;
