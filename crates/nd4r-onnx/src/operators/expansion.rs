@@ -42,16 +42,12 @@ pub(super) fn conform(x: &Value, name: &str, extents: &[Extent<&Value>]) -> Resu
     x.builder().apply(Conform { name: name.to_owned(), extents: extents.collect() }, &inputs)
 }
 
-/// `x`, or an error if any of `faults` is true. It copies `x`.
-pub(super) fn guard(x: &Value, faults: &Value, message: &str) -> Result<Value> {
-    x.builder().apply(Guard { message: message.to_owned() }, &[x, faults])
-}
-
 /// Integers as `int64`, or an error that names them unless they lie from 0 to `most`.
 pub(super) fn within(x: &Value, name: &str, most: &Value, what: &str) -> Result<Value> {
     nd4r_ops::ensure!(x.dtype().is_integer(), "{name} must be integers, but has type {}", x.dtype());
     let x = x.cast(DType::I64)?;
-    guard(&x, &x.less(0)?.logical_or(x.greater(most)?)?, &format!("{name} must lie between 0 and {what}"))
+    let message = format!("{name} must lie between 0 and {what}");
+    x.builder().apply(Guard { message }, &[&x, &x.less(0)?.logical_or(x.greater(most)?)?])
 }
 
 /// `x` in the type that its arithmetic is done in: 16-bit floats are widened.

@@ -48,8 +48,8 @@ fn recurrent(node: &Node<'_>, cell: Cell) -> Result<Vec<Value>> {
     let (x, dtype) = (conform(&time_first(node.input(0)?)?, "X", &[Any; 3])?, node.input(0)?.dtype());
     let stated = node.size("hidden_size", 0)?;
     let hidden = |times: usize| if stated == 0 { Any } else { Is(stated.saturating_mul(times)) };
-    let input = conform(&wide(node.input(1)?)?, "W", &[Is(ways.len()), hidden(gates), Any])?;
-    let own = conform(&wide(node.input(2)?)?, "R", &[Is(ways.len()), Like(&input, 1), hidden(1)])?;
+    let input = conform(&node.wide(1)?, "W", &[Is(ways.len()), hidden(gates), Any])?;
+    let own = conform(&node.wide(2)?, "R", &[Is(ways.len()), Like(&input, 1), hidden(1)])?;
     let vectors = |position, name, times| {
         node.optional(position)
             .map(|it| conform(&wide(it)?, name, &[Is(ways.len()), hidden(times)]))

@@ -18,7 +18,10 @@ pub(super) fn softmax(x: &Value, axis: isize) -> Result<Value> {
     let x = x.swapaxes(axis, -1)?;
     let powers = x.try_sub(greatest(&x)?)?.exp()?;
     let terms = if x.dtype() == DType::BF16 { sums_of_runs(&powers)? } else { powers.clone() };
-    Ok(powers.try_div(terms.sum(Keep(-1))?)?.swapaxes(axis, -1)?)
+    // The sum over a large vocabulary may not fit `float16`. It then stays as it is.
+    let exact = terms.cast(DType::F32)?.sum(Keep(-1))?;
+    let rounded = exact.cast(x.dtype())?;
+    Ok(powers.try_div(rounded.isinf()?.if_else(exact, &rounded)?)?.cast(x.dtype())?.swapaxes(axis, -1)?)
 }
 
 /// ONNX's reference evaluator adds `bfloat16` term by term, and rounds each time. This does so within each run.

@@ -5,6 +5,7 @@ mod functions;
 mod general;
 mod graphs;
 mod quantized;
+mod sequences;
 mod vision;
 mod writer;
 

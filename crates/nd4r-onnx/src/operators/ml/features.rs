@@ -9,7 +9,7 @@ use crate::{
     error::malformed,
     node::{Node, required},
     operators::{
-        expansion::{Any, Is, conform, greatest, guard, size, within},
+        expansion::{Any, Is, conform, greatest, size, within},
         one,
     },
 };
@@ -73,7 +73,7 @@ pub(super) fn one_hot(node: &Node<'_>) -> Result<Vec<Value>> {
     let categories = vector(node, integers(node, "cats_int64s")?)?;
     let mut hot = node.input(0)?.cast(DType::I64)?.expand_dims(-1)?.equal(categories)?;
     if !node.flag("zeros", true)? {
-        hot = guard(&hot, &hot.any(-1)?.logical_not()?, "a value is none of the categories")?;
+        hot = node.guard(&hot, &hot.any(-1)?.logical_not()?, "a value is none of the categories")?;
     }
     one(hot.cast(DType::F32))
 }

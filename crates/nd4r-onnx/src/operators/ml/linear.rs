@@ -4,14 +4,14 @@ use nd4r_array::{Array, DType, prelude::*};
 use nd4r_graph::{Result, Value};
 
 use super::{
-    floats, integers, samples,
+    floats, integers, same_length, samples,
     scores::{Transform, best, both_sides},
     vector,
 };
 use crate::{
     error::malformed,
     node::{Node, required},
-    operators::expansion::{Is, Like, conform, plus},
+    operators::expansion::plus,
 };
 
 pub(super) fn regressor(node: &Node<'_>) -> Result<Vec<Value>> {
@@ -31,8 +31,7 @@ pub(super) fn classifier(node: &Node<'_>) -> Result<Vec<Value>> {
 }
 
 fn affine(node: &Node<'_>, rows: usize) -> Result<Value> {
-    let intercepts =
-        floats(node, "intercepts")?.map(|it| conform(&it, "intercepts", &[Is(rows)])).transpose()?;
+    let intercepts = floats(node, "intercepts")?.map(|_| counted(node, "intercepts", rows)).transpose()?;
     plus(
         &samples(node, DType::F32)?.matmul(matrix(node, "coefficients", rows)?.transpose()?)?,
         intercepts.as_ref(),
@@ -47,8 +46,10 @@ fn matrix(node: &Node<'_>, name: &str, rows: usize) -> Result<Value> {
     Ok(node.builder().constant(Array::from_slice(list, &[rows, list.len() / rows])?))
 }
 
-fn rho(node: &Node<'_>, count: usize) -> Result<Value> {
-    conform(&required(floats(node, "rho")?, "rho")?, "rho", &[Is(count)])
+fn counted(node: &Node<'_>, name: &str, count: usize) -> Result<Value> {
+    let list = required(node.floats(name)?, name)?;
+    same_length(name, list.len(), count)?;
+    vector(node, list)
 }
 
 #[derive(Clone, Copy)]
@@ -95,7 +96,8 @@ fn kernels(node: &Node<'_>, count: usize) -> Result<Value> {
 
 pub(super) fn svm_regressor(node: &Node<'_>) -> Result<Vec<Value>> {
     let kernels = kernels(node, node.size("n_supports", 0)?)?;
-    let mut y = kernels.matmul(matrix(node, "coefficients", 1)?.transpose()?)?.try_add(rho(node, 1)?)?;
+    let mut y =
+        kernels.matmul(matrix(node, "coefficients", 1)?.transpose()?)?.try_add(counted(node, "rho", 1)?)?;
     if node.flag("one_class", false)? {
         y = y.greater(0)?.if_else(node.scalar(1, DType::F32)?, -1)?;
     }
@@ -108,14 +110,16 @@ pub(super) fn svm_classifier(node: &Node<'_>) -> Result<Vec<Value>> {
     let total = counts.iter().copied().fold(0, usize::saturating_add);
     let (kernels, slopes, shifts) = (kernels(node, total)?, floats(node, "prob_a")?, floats(node, "prob_b")?);
     if total == 0 {
-        let scores =
-            kernels.matmul(matrix(node, "coefficients", classes)?.transpose()?)?.try_add(rho(node, 1)?)?;
+        let scores = kernels
+            .matmul(matrix(node, "coefficients", classes)?.transpose()?)?
+            .try_add(counted(node, "rho", 1)?)?;
         return Ok(vec![best(node, labels, &scores)?, transform.apply(&scores)?]);
     }
     if counts.len() != classes {
         return Err(malformed!("it has {classes} labels, but vectors_per_class is {counts:?}"));
     }
-    let rho = rho(node, classes * (classes - 1) / 2)?;
+    let pairs = classes * (classes - 1) / 2;
+    let rho = counted(node, "rho", pairs)?;
     let (coefficients, duels) = (matrix(node, "coefficients", classes - 1)?, Duels::new(node, classes)?);
     // What the vectors of each class add to its duel with each of the others.
     let pieces = kernels.split_sizes(&counts, 1)?.into_iter().zip(coefficients.split_sizes(&counts, 1)?);
@@ -125,9 +129,8 @@ pub(super) fn svm_classifier(node: &Node<'_>) -> Result<Vec<Value>> {
     let wins = margins.greater(0)?.take(&duels.numbers, 1)?.equal(&duels.is_first)?;
     let votes = wins.logical_and(&duels.is_real)?.count_nonzero(2)?;
     let scores = match (slopes, shifts) {
-        (Some(slopes), Some(shifts)) => {
-            let [slopes, shifts] =
-                [slopes, shifts].map(|it| conform(&it, "prob_a and prob_b", &[Like(&rho, 0)]));
+        (Some(_), Some(_)) => {
+            let [slopes, shifts] = ["prob_a", "prob_b"].map(|name| counted(node, name, pairs));
             let firsts =
                 margins.try_mul(slopes?)?.try_add(shifts?)?.try_neg()?.sigmoid()?.clip(1e-7, 1.0 - 1e-7)?;
             let firsts = firsts.take(&duels.numbers, 1)?;

@@ -11,7 +11,7 @@ use nd4r_ops::select::Tally;
 
 use super::{
     forest::{Branch, Next, Test, Trees},
-    integers, samples,
+    integers, same_length, samples,
     scores::{Transform, best, both_sides},
     vector,
 };
@@ -221,12 +221,4 @@ fn nans(node: &Node<'_>, count: usize) -> Result<Vec<usize>> {
 fn column(node: &Node<'_>, name: &str, count: usize) -> Result<Vec<usize>> {
     let list: Vec<_> = node.sizes(name)?;
     same_length(name, list.len(), count).map(|()| list)
-}
-
-fn same_length(name: &str, found: usize, expected: usize) -> Result<()> {
-    if found == expected {
-        Ok(())
-    } else {
-        Err(malformed!("attribute {name} must have {expected} entries, but has {found}"))
-    }
 }

@@ -10,7 +10,7 @@ use crate::{
     node::Node,
     operators::{
         activation::Activation,
-        expansion::{Any, Like, conform, plus, positions, times, wide},
+        expansion::{Any, Like, conform, plus, positions, times},
         layers, one,
     },
     proto::AttributeKind,
@@ -34,7 +34,7 @@ pub(super) fn quick_gelu(node: &Node<'_>) -> Result<Vec<Value>> {
 
 pub(super) fn matmul(node: &Node<'_>) -> Result<Vec<Value>> {
     let operand = |position: usize, side: &str| -> Result<Value> {
-        let mut x = wide(node.input(position)?)?;
+        let mut x = node.wide(position)?;
         if node.flag(&format!("transBatch{side}"), false)? {
             x = x.moveaxis(0, -2)?;
         }

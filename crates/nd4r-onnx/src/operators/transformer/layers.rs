@@ -12,14 +12,14 @@ use nd4r_ops::{
 use crate::{
     node::Node,
     operators::{
-        expansion::{Any, Like, conform, plus, positions, size, times, wide, within, zeros},
+        expansion::{Any, Like, conform, plus, positions, size, times, within, zeros},
         one,
     },
 };
 
 pub(super) fn geglu(node: &Node<'_>) -> Result<Vec<Value>> {
     let func = node.choice("approximate", &[("none", Func::Gelu), ("tanh", Func::GeluTanh)])?;
-    gated(node, &node.builder().apply(Map::func(func), &[&wide(node.input(0)?)?])?)
+    gated(node, &node.builder().apply(Map::func(func), &[&node.wide(0)?])?)
 }
 
 pub(super) fn swiglu(node: &Node<'_>) -> Result<Vec<Value>> {

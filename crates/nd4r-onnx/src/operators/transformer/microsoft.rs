@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::malformed,
     node::Node,
-    operators::expansion::{Any, Is, Like, conform, extend, plus, positions, size, wide, within},
+    operators::expansion::{Any, Is, Like, conform, extend, parts, plus, positions, size, wide, within},
 };
 
 /// Self-attention with its projections.
@@ -83,22 +83,29 @@ fn masked(
     }
     let Some(mask) = node.optional(mask) else { return Ok(heads) };
     let seen = match mask.rank() {
-        // The end of each sequence, and perhaps then the start of each.
-        Some(1) => {
-            let shape = concat([&node.scalar(-1, DType::I64)?.ravel()?, &size(queries, 0)?], 0)?;
-            let op = Reshape { shape: Integers::Input(1), zero_copies: false };
-            let bounds =
-                node.builder().apply(op, &[mask, &shape])?.pad([[0, 1], [0, 0]], PadMode::Constant)?;
-            let [end, start] = [0, 1].map(|row| bounds.narrow(0, row, row + 1)?.reshape([-1, 1, 1, 1]));
-            let keys = positions(keys, 2)?;
-            keys.less(end?)?.logical_and(keys.greater_equal(start?)?)?
-        }
+        Some(1) => between_bounds(node, mask, keys)?,
         Some(2) => mask.greater(0)?.expand_dims([1, 2])?,
         Some(3) => mask.greater(0)?.expand_dims(1)?,
         _ => return Err(malformed!("only a mask that is known to have 1, 2 or 3 axes is supported")),
     };
     heads.add(&seen.if_else(0, node.scalar(hidden, DType::F32)?)?)?;
     Ok(heads)
+}
+
+/// Which keys are seen, if `mask` holds the end of each sequence and perhaps then the start of each.
+fn between_bounds(node: &Node<'_>, mask: &Value, keys: &Value) -> Result<Value> {
+    let shape = size(keys, 0)?.pad_with([1, 0], -1)?;
+    let rows =
+        node.builder().apply(Reshape { shape: Integers::Input(1), zero_copies: false }, &[mask, &shape])?;
+    let rows =
+        extend(&rows, 0, &size(&rows, 0)?.equal(1)?.cast(DType::I64)?, &node.scalar(0, mask.dtype())?)?;
+    let [end, start] = parts(
+        &conform(&rows, "the ends and starts in the mask", &[Is(2), Any])?
+            .transpose()?
+            .expand_dims([1, 2])?,
+    )?;
+    let places = positions(keys, 2)?;
+    Ok(places.less(end)?.logical_and(places.greater_equal(start)?)?)
 }
 
 pub(super) fn group_query(node: &Node<'_>) -> Result<Vec<Value>> {
