@@ -110,6 +110,8 @@ def conv_transpose(d: Draw) -> Case:
     ]
     extra = [d.randrange(stride) for stride in window.strides] if d.chance() else [0] * rank
     whole = [(places[i] - 1) * window.strides[i] + span + extra[i] for i, span in enumerate(window.spans())]
+    if any(size <= window.pads[i] + window.pads[rank + i] for i, size in enumerate(whole)):
+        return conv_transpose(d)  # ONNX Runtime refuses an empty output.
     sizes = [max(1, size - d.randint(0, 3)) for size in whole] if d.chance(0.25) else None
     attributes = {"group": groups, "output_padding": extra if any(extra) else None, "output_shape": sizes}
     case = Case("ConvTranspose", d.opset(7, 11, 22), inputs, window.attributes() | attributes)
@@ -280,6 +282,10 @@ def upsample(d: Draw) -> Case:
     )
     if opset < 9:
         case.inputs, case.attributes["scales"] = [x], scales
+    if all(size * scale // 1 == size for size, scale in zip(x.shape, scales, strict=True)):
+        later = {"mode": mode, "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        case.equal = Case("Resize", 13, [x, None, np.array(scales, np.float32)], later)
+        return replace(case, dispute="ONNX Runtime ignores scales that keep the shape, so opset 13 judges")
     return replace(case, dispute="the reference lacks the versions before opset 11")
 
 
