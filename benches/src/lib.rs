@@ -25,7 +25,7 @@ pub fn suite(fill: fn(&mut Suite)) -> Suite {
 }
 
 /// Standard normal values. Each `seed` gives other ones.
-fn normal(seed: u64, shape: &[usize], dtype: DType) -> Array {
+pub fn normal(seed: u64, shape: &[usize], dtype: DType) -> Array {
     Philox::new(seed).normal(0.0, 1.0, shape, dtype).expect("the shape fits in memory")
 }
 
