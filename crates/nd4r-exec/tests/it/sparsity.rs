@@ -100,14 +100,14 @@ fn pruned_weights_spread_nan_and_infinity_as_dense_ones_do() -> Test {
 #[test]
 fn pruned_weights_take_batches_vectors_and_epilogues() -> Test {
     let (weights, x) = (thinned(&[12, 12], 5, DType::F32), thinned(&[3, 12, 12], 1, DType::F32));
-    let (bias, rows) = (thinned(&[12], 1, DType::F32), x.reshape(&[36, 12])?);
-    let layer = naive(&rows, &weights, false).try_add(&bias)?.relu()?.reshape(&[3, 12, 12])?;
+    let (bias, rows) = (thinned(&[12], 1, DType::F32), x.reshape([36, 12])?);
+    let layer = naive(&rows, &weights, false).try_add(&bias)?.relu()?.reshape([3, 12, 12])?;
     expect(&x, |x| x.matmul(&weights)?.try_add(&bias)?.relu(), layer, true);
 
     let left = |x: Value| x.builder().constant(weights.clone()).matmul(&x)?.try_add(&bias);
-    let columns = naive(&x.swapaxes(1, 2)?.reshape(&[36, 12])?, &weights.transpose()?, false);
-    expect(&x, left, columns.reshape(&[3, 12, 12])?.swapaxes(1, 2)?.try_add(&bias)?, true);
-    expect(&bias, left, naive(&weights, &bias.reshape(&[12, 1])?, false).ravel()?.try_add(&bias)?, true);
+    let columns = naive(&x.swapaxes(1, 2)?.reshape([36, 12])?, &weights.transpose()?, false);
+    expect(&x, left, columns.reshape([3, 12, 12])?.swapaxes(1, 2)?.try_add(&bias)?, true);
+    expect(&bias, left, naive(&weights, &bias.reshape([12, 1])?, false).ravel()?.try_add(&bias)?, true);
 
     let (nothing, x) = (Array::zeros(&[12, 12], DType::F32)?, spoilt(&rows));
     expect(&x, |x| x.matmul(&nothing), naive(&x, &nothing, false), true);
