@@ -97,7 +97,7 @@ fn a_value_that_doubles_for_ever_meets_the_budget() -> Test {
 fn packed_weights_count_against_the_budget_once_for_all_runners() -> Test {
     let compile = |limit| {
         let builder = Builder::new();
-        let y = builder.input("x", DType::F32, [1, 512])?.matmul(Array::zeros(&[512, 512], DType::F32)?)?;
+        let y = builder.input("x", DType::F32, [1, 512])?.matmul(Array::ones(&[512, 512], DType::F32)?)?;
         let options = Options { budget: Budget::new(limit), ..Options::default() };
         Program::compile_with(builder.finish([("y", y)])?, options)
     };
