@@ -1,5 +1,7 @@
 //! The instructions on registers. One table defines each opcode, when it is chosen and what it computes.
 
+use std::hint::select_unpredictable;
+
 use nd4r_array::{DType, Element};
 use nd4r_ops::elementwise::{Func, scalar::Number};
 
@@ -101,16 +103,10 @@ impl Opcode {
 
 /// The handler that runs instructions of these opcodes, one after the other.
 macro_rules! handler {
-    ($first:ident $(, $second:ident, $chained:expr)?) => {
+    ($($it:ident: $opcode:ident),+) => {
         |registers, instructions| {
-            let [first, rest @ ..] = instructions else { return 0 };
-            let result = Opcode::$first.result(registers[first.a as usize], registers, first);
-            registers[first.to as usize] = result;
-            $(
-                let [second, rest @ ..] = rest else { return 0 };
-                let a = if $chained { result } else { registers[second.a as usize] };
-                registers[second.to as usize] = Opcode::$second.result(a, registers, second);
-            )?
+            let [$($it,)+ rest @ ..] = instructions else { return 0 };
+            $(registers[$it.to as usize] = Opcode::$opcode.result(registers, $it);)+
             rest.first().map_or(0, |next| (next.handler)(registers, rest))
         }
     };
@@ -119,9 +115,8 @@ macro_rules! handler {
 /// Defines [`pair`] for every two of these opcodes.
 macro_rules! pairs {
     ($all:tt) => {
-        /// One handler for two common instructions in a row, since a jump costs more than they do. If
-        /// `CHAINED`, the second starts from the first's result, which would take long to read back from memory.
-        fn pair<const CHAINED: bool>(first: Opcode, second: Opcode) -> Option<Handler> {
+        /// One handler for two common instructions in a row, since a jump costs more than they do.
+        pub(crate) fn pair(first: Opcode, second: Opcode) -> Option<Handler> {
             pairs!(@first first, second, $all, $all)
         }
     };
@@ -133,7 +128,7 @@ macro_rules! pairs {
     };
     (@second $first:ident, $second:ident, [$($opcode:ident),*]) => {
         match $second {
-            $(Opcode::$opcode => Some(handler!($first, $opcode, CHAINED)),)*
+            $(Opcode::$opcode => Some(handler!(a: $first, b: $opcode)),)*
             _ => None,
         }
     };
@@ -143,18 +138,6 @@ pairs!([
     Move, And, Select, Halve, AddI64, SubI64, MulI64, EqualI64, LessI64, GreaterI64, AddF32, MulF32, AddF64,
     SubF64, MulF64
 ]);
-
-/// Gives instructions the handlers of pairs. The second of each keeps its own, so a jump may still lead to it.
-pub(crate) fn pair_up(instructions: &mut [Instruction]) {
-    // An instruction stays alone if that lets the next two be chained.
-    let mut next_is_chained = false;
-    for first in (0..instructions.len().saturating_sub(1)).rev() {
-        let (it, next) = (instructions[first], instructions[first + 1]);
-        let chained = pair::<true>(it.opcode, next.opcode).filter(|_| it.to == next.a);
-        let both = chained.or_else(|| pair::<false>(it.opcode, next.opcode).filter(|_| !next_is_chained));
-        (instructions[first].handler, next_is_chained) = (both.unwrap_or(it.handler), chained.is_some());
-    }
-}
 
 /// Each row is a function, its value for `a` and `b`, and the opcode for each type.
 macro_rules! opcodes {
@@ -192,30 +175,29 @@ macro_rules! opcodes {
             pub(crate) fn handler(self) -> Handler {
                 match self {
                     Self::Jump | Self::JumpUnless | Self::Rewind | Self::Act => |_, rest| rest.len(),
-                    Self::Move => handler!(Move),
-                    Self::And => handler!(And),
-                    Self::Select => handler!(Select),
-                    Self::Halve => handler!(Halve),
-                    $($(Self::$name => handler!($name),)+)*
-                    $(Self::$cast => handler!($cast),)*
+                    Self::Move => handler!(it: Move),
+                    Self::And => handler!(it: And),
+                    Self::Select => handler!(it: Select),
+                    Self::Halve => handler!(it: Halve),
+                    $($(Self::$name => handler!(it: $name),)+)*
+                    $(Self::$cast => handler!(it: $cast),)*
                 }
             }
 
             /// Handlers know their opcodes, so only one arm is left of this in each.
             #[cfg_attr(not(debug_assertions), inline(always))]
-            fn result(self, a: u64, registers: &[u64], it: &Instruction) -> u64 {
+            fn result(self, registers: &[u64], it: &Instruction) -> u64 {
                 let read = |register: u32| registers[register as usize];
                 match self {
-                    Self::Move => a,
-                    Self::And => a & read(it.b),
-                    // A conditional move would choose the register first, and only then start to read it.
-                    Self::Select => ((read(it.b) ^ read(it.c)) & a.wrapping_neg()) ^ read(it.c),
-                    Self::Halve => halve(a as i64, read(it.b)) as u64,
+                    Self::Move => read(it.a),
+                    Self::And => read(it.a) & read(it.b),
+                    Self::Select => select_unpredictable(read(it.a) != 0, read(it.b), read(it.c)),
+                    Self::Halve => halve(read(it.a) as i64, read(it.b)) as u64,
                     $($(Self::$name => {
-                        let ($a, $b) = (<$type>::read(a), <$type>::read(read(it.b)));
+                        let ($a, $b) = (<$type>::read(read(it.a)), <$type>::read(read(it.b)));
                         Word::word($value)
                     })+)*
-                    $(Self::$cast => <$to>::from_scalar(<$from>::read(a).into()).word(),)*
+                    $(Self::$cast => <$to>::from_scalar(<$from>::read(read(it.a)).into()).word(),)*
                     Self::Jump | Self::JumpUnless | Self::Rewind | Self::Act => unreachable!("it computes nothing"),
                 }
             }
@@ -234,7 +216,7 @@ opcodes! {
         Move,
         /// Bitwise, for every type.
         And,
-        /// `b` if `a` is 1, and `c` if it is 0.
+        /// `b` if `a` is not zero, and `c` otherwise.
         Select,
         /// Divides an `int64` by two to the power `b`.
         Halve,

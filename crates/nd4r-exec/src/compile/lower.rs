@@ -2,14 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use nd4r_array::DType;
 use nd4r_graph::{Facts, Graph, Kind, Node, Type, ValueId};
 use nd4r_ops::{Need, Op};
 
 use super::liveness;
 use crate::{
     code::{Action, Code, Home, Instruction, Opcode, Origin, Register, Site, SlotId, SlotInfo, Task},
-    scalar::{LONGEST_STRETCH, pair_up},
+    scalar::{LONGEST_STRETCH, pair},
 };
 
 /// With `scalars`, arithmetic on rank-0 values inside loops is done in registers.
@@ -37,7 +36,13 @@ pub(crate) fn lower(graph: &Graph, scalars: bool) -> Code {
     lowering.code.outputs = graph.outputs().iter().map(|port| lowering.slot(port.value)).collect();
     lowering.end_block();
     liveness::annotate(&mut lowering.code);
-    pair_up(&mut lowering.code.instructions);
+    // The second of a pair keeps a handler of its own, so a jump may still lead to it.
+    let instructions = &mut lowering.code.instructions;
+    for second in 1..instructions.len() {
+        if let Some(both) = pair(instructions[second - 1].opcode, instructions[second].opcode) {
+            instructions[second - 1].handler = both;
+        }
+    }
     lowering.code
 }
 
@@ -161,9 +166,6 @@ impl Lowering<'_> {
             return register;
         }
         let register = match self.graph.constant(value) {
-            Some(array) if array.rank() == 0 && array.dtype() == DType::Bool => {
-                self.constant_register(&[array.bytes()[0].min(1)])
-            }
             Some(array) if array.rank() == 0 => self.constant_register(array.bytes()),
             _ => {
                 let (from, to) = (self.ready_slot(value), self.new_register());

@@ -2,10 +2,9 @@
 
 use std::{ops::Range, time::Instant};
 
-use nd4r_array::DType;
 use nd4r_ops::ensure;
 
-use super::{Run, State, store::Slot};
+use super::{Run, State};
 use crate::{
     Error, Result,
     code::{Action, Opcode},
@@ -74,10 +73,9 @@ impl State {
         let store = &mut self.store;
         match *action {
             Action::Load { to, from, what } => {
-                let Slot { layout, dtype, .. } = &store.slots[from];
+                let layout = &store.slots[from].layout;
                 ensure!(layout.len() == 1, "{what} must be one number, but has shape {:?}", layout.shape());
-                let word = word(store.bytes(from, run.inputs));
-                self.registers[to as usize] = if *dtype == DType::Bool { word.min(1) } else { word };
+                self.registers[to as usize] = word(store.bytes(from, run.inputs));
             }
             Action::Store { to, from } => {
                 let size = store.slots[to].dtype.size();
