@@ -30,7 +30,7 @@ impl Compile {
                 ProgramFile::open(path)?.verify()?;
                 (nd4r::load_graph(path)?, Vec::new())
             }
-            model => (self.job.import()?, Vec::from_iter(model.clone())),
+            _ => (self.job.import()?, self.job.model_files().cloned().collect()),
         };
         let inputs = self.job.read_given(graph.inputs())?;
         sources.extend(inputs.files);

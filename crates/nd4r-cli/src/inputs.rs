@@ -1,8 +1,11 @@
 //! Reads the files that `-i` names into a model's inputs.
 
 use std::{
+    collections::HashSet,
     ffi::{OsStr, OsString},
+    fs,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use clap::Args;
@@ -29,6 +32,9 @@ pub struct Job {
     /// changes, as in imagenet,bgr or unit,mean=0.5,std=0.25
     #[arg(long, value_name = "PRESET")]
     pub preprocess: Option<Preprocess>,
+    /// Set by the import.
+    #[arg(skip)]
+    external_files: OnceLock<Vec<PathBuf>>,
 }
 
 /// What follows `-i`: the input, if it is named, and the path.
@@ -67,17 +73,23 @@ impl Job {
     /// Imports an ONNX model, without the initialisers of the inputs that `-i` gives.
     pub fn import(&self) -> Result<Graph> {
         let model = self.model.as_ref().map_or_else(demo::model, |path| Ok(nd4r::open_model(path)?))?;
+        self.external_files.get_or_init(|| model.external_files());
         let (overridable, mut given) = (model.overridable_inputs(), Vec::new());
         for argument in self.input.iter().filter(|_| !overridable.is_empty()) {
             // What cannot be opened is reported when the inputs are read.
-            let archive = Archive::open(argument).ok().filter(|archive| archive.format().has_members());
-            let gives = |name: &&&str| {
-                argument.starts_with(&format!("{name}="))
-                    || archive.as_ref().is_some_and(|archive| archive.names().iter().any(|it| it == **name))
-            };
+            let inside = fs::read_dir(argument).into_iter().flatten().flatten().map(|entry| entry.path());
+            let files = inside.chain([argument.into()]).filter(|path| path.is_file());
+            let archives = files.flat_map(Archive::open).filter(|archive| archive.format().has_members());
+            let members: HashSet<_> = archives.flat_map(|archive| archive.names().to_vec()).collect();
+            let gives = |name: &&&str| argument.starts_with(&format!("{name}=")) || members.contains(**name);
             given.extend(overridable.iter().filter(gives).map(|&name| name.to_owned()));
         }
         Ok(model.overriding(given)?.into_graph()?)
+    }
+
+    /// The model's file and, once it is imported, those of its external data.
+    pub fn model_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.model.iter().chain(self.external_files.get().into_iter().flatten())
     }
 
     /// Fails if one is missing.

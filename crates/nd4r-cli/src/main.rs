@@ -37,7 +37,7 @@ enum Command {
     Run(run::Run),
     /// Time a model
     Bench(bench::Bench),
-    /// Predict a model's peak memory without running it
+    /// Predict a model's time and peak memory without running it
     Explain(explain::Explain),
     /// Run cases in ONNX's test layout and compare the results
     Verify(verify::Verify),

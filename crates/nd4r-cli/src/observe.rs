@@ -31,7 +31,7 @@ pub struct Observe {
     pub profile: bool,
     /// Write a Chrome trace of loading and of the run, for Perfetto or chrome://tracing
     #[arg(long, value_name = "FILE.json")]
-    trace: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
 }
 
 impl Observe {
@@ -57,7 +57,8 @@ impl Observe {
         static SPANS: AtomicUsize = AtomicUsize::new(0);
         let has_room = dynamic_filter_fn(|it, _| !it.is_span() || SPANS.fetch_add(1, Relaxed) < MOST_SPANS);
         let subscriber = tracing_subscriber::registry().with(has_room).with(Names).with(chrome);
-        let outcome = tracing::subscriber::with_default(subscriber, || work(&mut sources))?;
+        tracing::subscriber::set_global_default(subscriber)?;
+        let outcome = work(&mut sources)?;
         drop(flush);
         if SPANS.load(Relaxed) > MOST_SPANS {
             eprintln!("note: the trace ends after its first {MOST_SPANS} spans");

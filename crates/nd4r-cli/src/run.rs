@@ -39,6 +39,11 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, out: &mut dyn Write) -> Result<Status> {
+        if let (Some(output), Some(trace)) = (&self.output, &self.observe.trace)
+            && std::path::absolute(output)? == std::path::absolute(trace)?
+        {
+            return Err(format!("{}: -o and --trace name the same file", trace.display()).into());
+        }
         self.observe.traced(|sources| self.run(out, sources))
     }
 
@@ -49,7 +54,7 @@ impl Run {
         let program = self.job.load(&self.engine)?;
         let loading = start.elapsed();
         let (inputs, folder) = self.job.read_all_but_folder(program.inputs())?;
-        sources.extend(inputs.files.iter().chain(&self.job.model).chain(&self.labels).cloned());
+        sources.extend(inputs.files.iter().chain(self.job.model_files()).chain(&self.labels).cloned());
         if let Some((port, path)) = folder {
             let (run, program, labels) = (self, &program, labels.as_deref());
             return folder::Folder { run, program, labels, path, port, shared: inputs }.execute(out, sources);

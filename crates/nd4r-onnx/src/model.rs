@@ -94,6 +94,14 @@ impl Model {
         Ok(self)
     }
 
+    /// The files beside the model in which its initialisers say that their data lies.
+    pub fn external_files(&self) -> Vec<PathBuf> {
+        let Some(folder) = self.path.as_deref().and_then(Path::parent) else { return Vec::new() };
+        let entries = self.weights.iter().flat_map(|weight| &weight.0.external_data);
+        let locations = entries.filter(|entry| entry.key == "location").map(|entry| &entry.value);
+        BTreeSet::from_iter(locations).into_iter().map(|location| folder.join(location)).collect()
+    }
+
     /// What the model holds, and all of it that is not supported.
     pub fn summary(&self) -> Summary {
         Summary::of(self)

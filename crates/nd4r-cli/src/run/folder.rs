@@ -102,10 +102,13 @@ impl Folder<'_> {
     fn process(&self, task: &mut Task<'_>, file: &Path, target: Option<&Path>) -> Result<String> {
         let inputs = self.read(file).inspect_err(|_| task.retry_alone())?;
         let results = task.run(inputs.values.iter().map(|(name, datum)| (name, datum)))?;
+        let mut summary = Vec::new();
         if let Some(target) = target {
             outputs::save(target, &outputs::tensors(&results), &[])?;
+            if target.file_stem() != file.file_name() {
+                writeln!(summary, "saved as {}", target.display())?;
+            }
         }
-        let mut summary = Vec::new();
         self.run.summarise(&mut summary, &results, self.labels)?;
         Ok(String::from_utf8(summary)?.lines().map(|line| format!("  {line}\n")).collect())
     }

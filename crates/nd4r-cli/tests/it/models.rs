@@ -217,3 +217,18 @@ fn an_input_that_is_given_overrides_its_initialiser() {
     }
     folder.expect("verify .", 0, "1 passed");
 }
+
+#[test]
+fn archives_in_a_folder_override_an_initialiser() {
+    let folder = Folder::holding(&Array::from([1.0f32]));
+    let ports = [input("x", FLOAT, &[1]), input("w", FLOAT, &[1])];
+    let graph =
+        graph(&ports, &[node("Mul", &["x", "w"], &["y"])], &["y"]).with_weight(floats("w", &[1], &[2.0]));
+    folder.write("model.onnx", model(17, graph));
+    fs::create_dir(folder.path("in")).unwrap();
+    let members = [("x", &*Array::from([3.0f32])), ("w", &*Array::from([10.0f32]))];
+    nd4r::io::save_all(folder.path("in/a.npz"), &members).unwrap();
+    folder.run("run model.onnx -i in -o out", 0);
+    assert_eq!(folder.load("out/a.npz.npz"), Array::from([30.0f32]));
+    folder.expect("run model.onnx -i x.npy -o o.npz --trace ./o.npz", 2, "name the same file");
+}

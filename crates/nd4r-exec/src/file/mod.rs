@@ -127,7 +127,13 @@ impl<'a> ProgramFile<'a> {
     fn load_best_part(&self, options: Options) -> Result<Program, FileError> {
         let Self { reader, registry, .. } = self;
         let wanted = Self::key(&options);
-        if let Some(prepared) = reader.index.prepared.as_ref().filter(|it| Some(&it.key) == wanted.as_ref()) {
+        // Weights that packing has enlarged must leave as much room again as they gained, or no run might fit.
+        let FileSummary { portable_bytes, prepared_bytes, .. } = self.summary();
+        let gained = prepared_bytes.saturating_sub(portable_bytes);
+        let needed = usize::try_from(prepared_bytes.saturating_add(gained)).unwrap_or(usize::MAX);
+        let suits =
+            |key| Some(key) == wanted.as_ref() && (gained == 0 || nd4r_memory::budget::check(needed).is_ok());
+        if let Some(prepared) = reader.index.prepared.as_ref().filter(|it| suits(&it.key)) {
             match reader.graph(&prepared.part, Placement::Together, registry, &options.cpu) {
                 Ok(graph) => return self.compile(graph, Options { rewrites: false, ..options }),
                 // If the portable part has the same fault, it is reported from there.

@@ -116,7 +116,7 @@ impl<'a> Parfor<'a> {
 
     /// Calls `body` for each task, and gives the results in order. A panic becomes [`Error::Panicked`].
     ///
-    /// A task whose run finds no memory while others are at work gets a second call, alone, at the end.
+    /// A task whose run finds no memory gets a second call at the end, alone and on a new runner.
     pub fn run<T: Send, E: From<Error> + Send>(
         &self,
         body: impl Fn(&mut Task<'_>) -> Result<T, E> + Sync,
@@ -164,8 +164,9 @@ impl<'a> Parfor<'a> {
             }
             retries
         });
-        if programs.len() > 1 {
-            work(&programs[0], &mut retries.into_iter(), true);
+        // Even a lone worker's runner may have held what an earlier task needed.
+        for index in retries {
+            work(&programs[0], &mut std::iter::once(index), true);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Runs the operations on lists and optionals.
 
-use std::mem;
+use std::{hint::black_box, mem};
 
 use nd4r_array::{Array, ArrayView, evaluate, prelude::*};
 use nd4r_graph::ListOp;
@@ -31,6 +31,14 @@ impl Store {
                 let mut arrays = self.list(list, dying);
                 let len = arrays.len();
                 budget::check(len * BYTES_AROUND_A_TENSOR)?;
+                if len == arrays.capacity() {
+                    // Small allocations abort if they fail, so the system is first asked for as many again at once.
+                    let bytes = len * (BYTES_AROUND_A_TENSOR + size_of::<Array>());
+                    let room = arrays
+                        .try_reserve(1)
+                        .and_then(|()| black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes));
+                    room.map_err(|_| nd4r_memory::Error::Refused(bytes))?;
+                }
                 let at = position
                     .first()
                     .map_or(Ok(len), |&position| self.position(position, len, len + 1, run))?;
