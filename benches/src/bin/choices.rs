@@ -14,13 +14,15 @@ use nd4r::{
 use nd4r_benches::normal;
 use nd4r_perf::{Sampler, Summary};
 
+type Body = Box<dyn Fn(&Value) -> Result<Value>>;
+
 const TOLERANCE: f64 = 1.15;
 const ROUNDS: usize = 7;
 
 /// A function of one input, and an input to time it on.
 struct Case {
     input: Vec<usize>,
-    body: Box<dyn Fn(&Value) -> Result<Value>>,
+    body: Body,
 }
 
 struct Family {

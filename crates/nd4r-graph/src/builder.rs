@@ -1,6 +1,11 @@
 //! Builds a graph node by node, checking each.
 
-use std::{cell::RefCell, fmt, mem, rc::Rc, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    fmt, mem,
+    rc::Rc,
+    sync::Arc,
+};
 
 use nd4r_array::{Array, DType, math::Arg};
 use nd4r_ops::{Op, PerOutput, ensure};
@@ -21,6 +26,8 @@ pub(crate) struct State {
     pub(crate) scopes_made: usize,
     /// The values whose shapes were read, and so may have been built into nodes.
     pub(crate) shapes_read: Vec<ValueId>,
+    /// How often a rank was read.
+    pub(crate) ranks_read: Cell<usize>,
     pub(crate) name: Arc<str>,
 }
 
@@ -42,6 +49,7 @@ impl Builder {
             homes: Vec::new(),
             scopes_made: 1,
             shapes_read: Vec::new(),
+            ranks_read: Cell::new(0),
             name: Arc::default(),
         })))
     }

@@ -140,8 +140,10 @@ impl Builder {
         let mut made = None;
         let region = self.region::<E>(|| {
             let (counter, carried) = self.define_parameters(&inputs);
+            let ranks_read = self.0.borrow().ranks_read.get();
             let cycle = body(self.value(counter), carried.iter().map(|&id| self.value(id)).collect())?;
             let (results, again) = self.check_cycle(first, &cycle).map_err(here)?;
+            self.check_ranks(&carried, &results, ranks_read).map_err(here)?;
             let mut empty_rows = cycle.empty_rows;
             empty_rows.resize(cycle.stacked.len(), Shape::new());
             let (prologue, body) = Default::default();
@@ -212,6 +214,20 @@ impl Builder {
         }
         let again = cycle.again.as_ref().map(|again| self.control(again, DType::Bool, "the condition"));
         Ok(([self.ids(&cycle.carried)?, self.ids(&cycle.stacked)?].concat(), again.transpose()?))
+    }
+
+    /// The body was built with the ranks of the first cycle. If it read any, they must not change.
+    fn check_ranks(&self, carried: &[ValueId], next: &[ValueId], earlier_reads: usize) -> Result<()> {
+        let state = self.0.borrow();
+        let rank = |&value| state.facts.rank(&state.graph, value);
+        for (first, next) in carried.iter().zip(next).filter_map(|(first, next)| rank(first).zip(rank(next)))
+        {
+            require!(
+                first == next || state.ranks_read.get() == earlier_reads,
+                "the body uses a function that needs a fixed rank, but a carried value goes from {first} axes to {next}"
+            );
+        }
+        Ok(())
     }
 
     /// The body was built with the shapes of the first cycle. Those that it read must hold for all cycles.

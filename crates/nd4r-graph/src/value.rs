@@ -28,9 +28,11 @@ impl Value {
         self.builder.0.borrow().graph.type_of(self.id)
     }
 
-    /// Its number of axes, if that follows from the inputs' declarations.
+    /// Its number of axes, if that follows from the inputs' declarations. Inside a loop, asking for it commits
+    /// the carried values to keeping their ranks.
     pub fn rank(&self) -> Option<usize> {
         let state = self.builder.0.borrow();
+        state.ranks_read.update(|count| count + 1);
         state.facts.rank(&state.graph, self.id)
     }
 

@@ -130,7 +130,7 @@ impl<'a> ProgramFile<'a> {
         // Weights that packing has enlarged must leave as much room again as they gained, or no run might fit.
         let FileSummary { portable_bytes, prepared_bytes, .. } = self.summary();
         let gained = prepared_bytes.saturating_sub(portable_bytes);
-        let needed = usize::try_from(prepared_bytes.saturating_add(gained)).unwrap_or(usize::MAX);
+        let needed = prepared_bytes.saturating_add(gained);
         let suits =
             |key| Some(key) == wanted.as_ref() && (gained == 0 || nd4r_memory::budget::check(needed).is_ok());
         if let Some(prepared) = reader.index.prepared.as_ref().filter(|it| suits(&it.key)) {

@@ -93,3 +93,16 @@ fn a_value_grows_along_any_axis_while_its_earlier_self_is_in_use() -> Test {
     }
     Ok(())
 }
+
+#[test]
+fn a_body_that_reads_a_rank_may_not_change_it() -> Test {
+    let looped = |reads: bool| {
+        let builder = Builder::new();
+        let x = builder.input("x", DType::I64, [3])?;
+        builder.repeat("grow", 2, [x], |_, [x]| {
+            Ok([x.expand_dims(if reads { x.ndim()? as isize } else { -1 })?])
+        })
+    };
+    assert!(looped(false).is_ok() && looped(true).unwrap_err().to_string().contains("from 1 axes to 2"));
+    Ok(())
+}

@@ -49,6 +49,8 @@ impl Search<'_> {
             && matrices
             && computed
             && scale.is_normal()
+            // A scale this small is there to keep the product finite, and must come before it.
+            && (of_queries * of_keys).abs() > 1e-6
             && self.graph.type_of(values).dtype == DType::F32)
             .then(|| Node {
                 kind: Kind::Op(Arc::new(op)),

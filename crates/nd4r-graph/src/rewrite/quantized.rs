@@ -63,6 +63,10 @@ fn product(graph: &mut Graph, facts: &Facts, earlier: &Earlier<'_>, node: &Node)
     if weights[0].is_empty() || !weights[1..].iter().all(lined_up) {
         return None;
     }
+    // A product of floats must not become one of integers that could wrap.
+    if scaled && weights[0].len() / sizes[axis] > i32::MAX as usize / (255 * 255) {
+        return None;
+    }
     let own = [input[0]].into_iter().chain(parameters);
     let pairs = own.zip(weights).flat_map(|(own, weights)| [own, graph.values.add_constant(weights)]);
     let inputs = pairs.chain(node.inputs[2..].iter().copied()).collect();

@@ -102,12 +102,16 @@ fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str)
             list.get(position).copied().ok_or_else(|| malformed!("attribute {name} is too short: {list:?}"))
         }
     };
+    let backwards = |name, position| match setting(name, position)? {
+        direction @ (0 | 1) => Ok(direction == 1),
+        other => Err::<_, nd4r_graph::Error>(malformed!("attribute {name} must hold 0 or 1, found {other}")),
+    };
     let mut sequences = sequences.to_vec();
     for (position, sequence) in sequences.iter_mut().enumerate() {
         if let axis @ (..=-1 | 1..) = setting("scan_input_axes", position)? {
             *sequence = sequence.moveaxis(axis, 0)?;
         }
-        if setting(directions, position)? != 0 {
+        if backwards(directions, position)? {
             *sequence = sequence.flip(0)?;
         }
     }
@@ -116,7 +120,7 @@ fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str)
             cycle(node.scope.nested(body, [carried, rows].concat())?, first, &body.output)
         })?;
     for (position, stack) in outputs[states..].iter_mut().enumerate() {
-        if setting("scan_output_directions", position)? != 0 {
+        if backwards("scan_output_directions", position)? {
             *stack = stack.flip(0)?;
         }
         if let axis @ (..=-1 | 1..) = setting("scan_output_axes", position)? {

@@ -67,6 +67,9 @@ fn recurrent(node: &Node<'_>, cell: Cell) -> Result<Vec<Value>> {
     });
     let (running, activations) = (running.transpose()?, activations(node, cell, ways.len())?);
     let clip = node.attribute("clip", AttributeKind::Float)?.map(|it| it.f);
+    if let Some(clip) = clip.filter(|clip| !(0.0..).contains(clip)) {
+        return Err(malformed!("attribute clip must not be negative, found {clip}"));
+    }
     let mut results = vec![Vec::new(); states.len() + 1];
     for (way, (&backwards, activations)) in
         ways.iter().zip(activations.chunks(activations.len() / ways.len())).enumerate()

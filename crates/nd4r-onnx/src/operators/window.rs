@@ -9,7 +9,13 @@ use nd4r_ops::{
     window::{ArgMaxPool, Conv, ConvTranspose, Fold, Margin, Padding, Pool, Pooling, Unpool, Window},
 };
 
-use super::{Rows, movement::Parameters, one, reduction::global_pool};
+use super::{
+    Rows,
+    expansion::{Any, Is, conform},
+    movement::Parameters,
+    one,
+    reduction::global_pool,
+};
 use crate::{error::malformed, node::Node};
 
 pub(super) const ROWS: Rows = &[
@@ -33,7 +39,7 @@ pub(super) fn conv(
     window: Window,
     bias: Option<&Value>,
 ) -> Result<Vec<Value>> {
-    kernel(node, weights)?;
+    let weights = &fitting(node, weights)?;
     let op = Conv { window, groups: node.size("group", 1)?, bias: bias.is_some(), ..Conv::default() };
     node.apply(op, &[x, weights].into_iter().chain(bias).collect::<Vec<_>>())
 }
@@ -62,6 +68,16 @@ fn deform_conv(node: &Node<'_>) -> Result<Vec<Value>> {
     let op = DeformedWindows { kernel, window: window(node)?, groups, mask: mask.is_some() };
     let inputs: Vec<_> = [node.input(0)?, node.input(2)?].into_iter().chain(mask).collect();
     conv(node, [&node.builder().apply(op, &inputs)?, node.input(1)?], side_by_side, node.optional(3))
+}
+
+/// The weights. If their shape is free, they are checked against `kernel_shape` as the model runs.
+fn fitting(node: &Node<'_>, weights: &Value) -> Result<Value> {
+    let kernel = kernel(node, weights)?;
+    if kernel.is_empty() || weights.shape().is_some() {
+        return Ok(weights.clone());
+    }
+    let extents: Vec<_> = [Any; 2].into_iter().chain(kernel.into_iter().map(Is)).collect();
+    conform(weights, "the weights", &extents)
 }
 
 /// The attribute `kernel_shape`, which must fit the weights if it is given.
@@ -173,8 +189,8 @@ fn padded_window(node: &Node<'_>) -> Result<(Window, bool)> {
         ("SAME_LOWER", Some(Padding::SameLower)),
     ];
     let automatic = node.choice("auto_pad", &choices)?;
-    if automatic == Some(Padding::default()) && pads.iter().any(|&pad| pad > 0) {
-        return Err(malformed!("auto_pad is \"VALID\", but pads is {pads:?}"));
+    if automatic.is_some() && pads.iter().any(|&pad| pad > 0) {
+        return Err(malformed!("auto_pad chooses the padding, but pads is {pads:?}"));
     }
     let explicit = || Padding::Explicit(begins.iter().copied().zip(ends.iter().copied()).collect());
     let (strides, dilations) = (node.sizes("strides")?, node.sizes("dilations")?);

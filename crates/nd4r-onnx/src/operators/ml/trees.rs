@@ -130,7 +130,7 @@ fn scores(
     targets: usize,
     (tally, average): (Tally, bool),
 ) -> Result<Value> {
-    let x = samples(node, if node.input(0)?.dtype() == DType::F64 { DType::F64 } else { DType::F32 })?;
+    let x = samples(node, node.input(0)?.dtype().promote(DType::F32))?;
     let scores = trees.scores(&x, targets, tally)?;
     Ok(if average { scores.try_div(trees.roots.len())? } else { scores })
 }

@@ -10,7 +10,7 @@ use crate::{
     node::Node,
     operators::{
         activation::Activation,
-        expansion::{Any, Like, conform, plus, positions, times},
+        expansion::{Any, Like, conform, plus, positions, size, times, within},
         layers, one,
     },
     proto::AttributeKind,
@@ -82,10 +82,14 @@ pub(super) fn embed_layer_norm(node: &Node<'_>) -> Result<Vec<Value>> {
     let ids = conform(node.input(0)?, "input_ids", &[Any; 2])?;
     let like_ids = |x: &Value, name| conform(x, name, &[Like(&ids, 0), Like(&ids, 1)]);
     let places = node.optional(8).cloned().map_or_else(|| positions(&ids, 1), Ok)?;
-    let mut sum = node.input(2)?.take(&ids, 0)?.try_add(node.input(3)?.take(places, 0)?)?;
+    let rows = |table: &Value, ids: &Value, name| -> Result<Value> {
+        Ok(table.take(within(ids, name, &size(table, 0)?.try_sub(1)?, "the last row of its table")?, 0)?)
+    };
+    let mut sum =
+        rows(node.input(2)?, &ids, "input_ids")?.try_add(rows(node.input(3)?, &places, "each position")?)?;
     match (node.optional(1), node.optional(4)) {
         (Some(segments), Some(table)) => {
-            sum = sum.try_add(table.take(like_ids(segments, "segment_ids")?, 0)?)?
+            sum = sum.try_add(rows(table, &like_ids(segments, "segment_ids")?, "segment_ids")?)?
         }
         (None, None) => {}
         _ => return Err(malformed!("segment_ids and segment_embedding must be given together")),
