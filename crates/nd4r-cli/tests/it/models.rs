@@ -232,3 +232,17 @@ fn archives_in_a_folder_override_an_initialiser() {
     assert_eq!(folder.load("out/a.npz.npz"), Array::from([30.0f32]));
     folder.expect("run model.onnx -i x.npy -o o.npz --trace ./o.npz", 2, "name the same file");
 }
+
+#[test]
+fn external_weights_are_never_replaced() {
+    let folder = Folder::holding(&Array::from([1.0f32]));
+    let location = Message::default().bytes(1, "location").bytes(2, "weights");
+    let weight = tensor("w", FLOAT, &[1]).each(13, [location]).int(14, 1);
+    let graph = graph(&[input("x", FLOAT, &[1])], &[node("Mul", &["x", "w"], &["y"])], &["y"]);
+    folder.write("model.onnx", model(17, graph.with_weight(weight)));
+    folder.write("weights", raw(&[2.0]));
+    for command in ["compile model.onnx -o weights", "run model.onnx -i x.npy --trace weights"] {
+        folder.expect(command, 2, "would replace the input weights");
+    }
+    assert_eq!(fs::read(folder.path("weights")).unwrap(), raw(&[2.0]));
+}
