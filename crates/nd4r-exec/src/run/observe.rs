@@ -2,10 +2,13 @@
 
 use std::time::Instant;
 
-use nd4r_ops::Need;
 use tracing::span::EnteredSpan;
 
-use super::{Run, finite, segment::Running, store::Store};
+use super::{
+    Run, finite,
+    segment::{Running, reads},
+    store::Store,
+};
 use crate::{FrameProfile, Profile, Result, StepProfile, code::Code};
 
 /// A loop that has been entered and not yet left.
@@ -35,7 +38,7 @@ impl Running {
     #[cold]
     pub(super) fn run_observed(&self, number: usize, store: &mut Store, run: &mut Run<'_, '_>) -> Result<()> {
         let task = &run.program.code.tasks[number];
-        let inputs = || task.inputs.iter().filter(|input| input.1 != Need::Shape).map(|input| input.0);
+        let inputs = || task.inputs.iter().filter(reads).map(|input| input.0);
         let before = run.program.check_finite.then(|| finite::survey(inputs(), store, run));
         let (span, start) = (tracing::trace_span!("step", name = &*task.site), Instant::now());
         span.in_scope(|| self.run(task, store, run))?;

@@ -305,7 +305,7 @@ impl<'a> Lender<'a> {
     }
 }
 
-fn reads(input: &&(SlotId, Need)) -> bool {
+pub(super) fn reads(input: &&(SlotId, Need)) -> bool {
     input.1 != Need::Shape
 }
 
