@@ -91,7 +91,8 @@ impl Expr {
         }
     }
 
-    fn real_constant(&self, id: Id) -> Option<f64> {
+    /// The value of a node, if it is a real constant.
+    pub fn real_constant(&self, id: Id) -> Option<f64> {
         match self.nodes()[id.index()] {
             Node::Constant(constant) => {
                 Some(constant.value()).filter(|x| x.imaginary() == 0.0).map(Scalar::real)

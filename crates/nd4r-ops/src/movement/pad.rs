@@ -55,7 +55,7 @@ impl Pad {
     }
 
     /// The cropped input, the widths before each axis, and the output's shape.
-    fn window(&self, inputs: &[Fact<'_>]) -> Result<(Layout, Dims<i64>, Shape)> {
+    pub fn window(&self, inputs: &[Fact<'_>]) -> Result<(Layout, Dims<i64>, Shape)> {
         let (old, rank) = (inputs[0].shape(), inputs[0].rank());
         let axes = self.axes.as_ref().map_or(Ok((0..rank).collect()), |axes| axes.axes(inputs, rank))?;
         let (pairs, widths): (_, Dims<i64>) = match &self.widths {

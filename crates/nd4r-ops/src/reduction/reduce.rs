@@ -48,7 +48,7 @@ pub enum Axes {
 impl Axes {
     /// A bit for each axis of the first input that is reduced.
     #[inline]
-    pub(crate) fn mask(&self, inputs: &[Fact<'_>]) -> Result<u64> {
+    pub fn mask(&self, inputs: &[Fact<'_>]) -> Result<u64> {
         let rank = inputs[0].rank();
         let of = |axes: &[isize]| Ok(resolve_axes(axes, rank)?.iter().fold(0, |mask, axis| mask | 1 << axis));
         match self {

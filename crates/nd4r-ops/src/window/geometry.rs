@@ -46,7 +46,7 @@ impl Window {
     }
 
     /// The sizes for an input of shape `input`. With `ceil_mode`, a last window may hang over the padded end.
-    pub(crate) fn geometry(&self, input: &[usize], kernel: &[usize], ceil_mode: bool) -> Result<Geometry> {
+    pub fn geometry(&self, input: &[usize], kernel: &[usize], ceil_mode: bool) -> Result<Geometry> {
         self.assemble(input, kernel, &Margin::default(), |index| {
             self.axis(index, input[2 + index], kernel[index], ceil_mode)
         })

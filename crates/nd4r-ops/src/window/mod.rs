@@ -17,7 +17,7 @@ pub use correlate::Correlate;
 pub use fold::Fold;
 pub use geometry::{Padding, Window};
 pub(crate) use geometry::{channels_last, kept_order};
-pub use nd4r_kernels::window::{Packing, Pooling};
+pub use nd4r_kernels::window::{Geometry, Packing, Pooling};
 pub use pool::Pool;
 pub use transposed::{ConvTranspose, Margin};
 pub use unpool::{ArgMaxPool, Unpool};
