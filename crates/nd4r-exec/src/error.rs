@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::FrameState;
+
 /// The result of compiling or running.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -30,6 +32,9 @@ pub enum Error {
     /// A task of a [`Parfor`](crate::Parfor) panicked with this message.
     #[error("the task panicked: {0}")]
     Panicked(String),
+    /// A [device](crate::device) cannot be had, cannot hold a value, or is lost.
+    #[error("{0}")]
+    Device(String),
     /// Where another error happened.
     #[error("{cause}\n  in {node}{}", frames.iter().map(|(name, cycle)| format!(", loop {name:?}, cycle {cycle}")).collect::<String>())]
     In {
@@ -46,6 +51,17 @@ impl Error {
     /// The error without its place.
     pub fn cause(&self) -> &Self {
         if let Self::In { cause, .. } = self { cause } else { self }
+    }
+
+    /// The error at a node, inside those of `frames` that are active, unless it has a place or needs none.
+    #[cold]
+    pub(crate) fn at(self, site: &str, frames: &[FrameState]) -> Self {
+        if matches!(self, Self::Cancelled | Self::TimedOut(_) | Self::In { .. }) {
+            return self;
+        }
+        let active = frames.iter().rev().filter(|frame| frame.active);
+        let frames = active.map(|frame| (frame.name().to_owned(), frame.cycles)).collect();
+        Self::In { node: site.to_owned(), frames, cause: Box::new(self) }
     }
 
     /// The memory that could not be had, if that is the cause.

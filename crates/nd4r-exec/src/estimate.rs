@@ -33,6 +33,11 @@ pub struct Estimate {
     pub frames: Vec<FrameEstimate>,
     /// Where the figures depend on data that is not known. Without any, they hold for all data.
     pub caveats: Vec<Caveat>,
+    /// With a [device](crate::Options::device): about the most that the program and one runner hold there. The
+    /// steps that run there add nothing to [`cost`](Self::cost).
+    pub device_bytes: usize,
+    /// What goes to that device and comes back in each run, in order. Constants go once, and are not listed.
+    pub transfers: Vec<Transfer>,
     pub(crate) ledger: Arc<Ledger>,
 }
 
@@ -54,6 +59,24 @@ pub struct StepEstimate {
     pub cost: Cost,
     /// The loops around it, outermost first, as positions in [`Estimate::frames`].
     pub frames: Vec<usize>,
+    /// Whether it runs on the program's device.
+    pub on_device: bool,
+}
+
+/// The values that one node needs from the other side, in an [`Estimate`] with a device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Transfer {
+    /// The node or the output that needs them.
+    pub node: String,
+    /// Whether they go to the device. Otherwise the host waits for it.
+    pub to_device: bool,
+    /// The position in [`Estimate::steps`] of the next step that runs for the first time.
+    pub before_step: usize,
+    /// The size of all that is transferred in a run.
+    pub bytes: f64,
+    /// The number of values that this is.
+    pub calls: f64,
 }
 
 /// One loop of an [`Estimate`].

@@ -26,6 +26,7 @@ pub mod calibrate;
 mod code;
 mod compile;
 mod datum;
+pub mod device;
 mod error;
 mod estimate;
 mod file;
@@ -41,7 +42,7 @@ mod scalar;
 
 pub use datum::{Input, Outputs};
 pub use error::{Error, Result};
-pub use estimate::{Caveat, Estimate, FrameEstimate, Given, StepEstimate, Unknown};
+pub use estimate::{Caveat, Estimate, FrameEstimate, Given, StepEstimate, Transfer, Unknown};
 pub use file::{FileCause, FileError, FileSummary, ProgramFile};
 pub use frame::FrameState;
 pub use ledger::Cost;

@@ -7,7 +7,12 @@ use nd4r_memory::Budget;
 use nd4r_ops::{Context, Cpu, cost::Costs};
 use tracing::info_span;
 
-use crate::{Result, Runner, code::Code, compile};
+use crate::{
+    Result, Runner,
+    code::Code,
+    compile,
+    device::{Device, Resident},
+};
 
 /// A graph ready to run on inputs of any size. Clones are cheap and share the weights.
 #[derive(Clone)]
@@ -20,6 +25,7 @@ pub(crate) struct Compiled {
     pub(crate) check_finite: bool,
     pub(crate) budget: Budget,
     pub(crate) output_names: Arc<[String]>,
+    pub(crate) resident: Option<Arc<Resident>>,
 }
 
 /// How to compile.
@@ -38,12 +44,14 @@ pub struct Options {
     /// What chooses between kernels, and predicts times. The default is the profile if
     /// [`use_profile`](crate::calibrate::use_profile) has found one, and otherwise built in.
     pub costs: Arc<Costs>,
+    /// Where to run the steps that it has kernels for, such as a GPU. The others run on `cpu`. The default is none.
+    pub device: Option<Arc<dyn Device>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let (cpu, costs) = (Cpu::shared().clone(), Context::shared().costs().clone());
-        Self { cpu, rewrites: true, check_finite: false, budget: Budget::current(), costs }
+        Self { cpu, rewrites: true, check_finite: false, budget: Budget::current(), costs, device: None }
     }
 }
 
@@ -55,19 +63,24 @@ impl Program {
 
     /// Rewrites the graph, packs its constants and lowers it to instructions.
     pub fn compile_with(mut graph: Graph, options: Options) -> Result<Self> {
-        let Options { cpu, rewrites, check_finite, budget, costs } = options;
+        let Options { cpu, rewrites, check_finite, budget, costs, device } = options;
         let context = Context::with_costs(cpu, costs);
         if rewrites && !check_finite {
             budget.confine(|| {
                 info_span!("rewrite").in_scope(|| graph.optimize(&context));
-                info_span!("prepare").in_scope(|| graph.prepare(&context))
+                info_span!("prepare").in_scope(|| {
+                    graph.prepare_for(&context, &|op, input, constant| {
+                        device.as_ref()?.arrange(op, input, constant)
+                    })
+                })
             })?;
             // Folding leaves its intermediate results in the buffer cache.
             nd4r_memory::trim();
         }
         let code = info_span!("lower").in_scope(|| compile::lower(&graph, !check_finite));
         let output_names = graph.outputs().iter().map(|port| port.name.clone()).collect();
-        Ok(Self(Arc::new(Compiled { graph, code, context, check_finite, budget, output_names })))
+        let resident = device.map(Resident::new);
+        Ok(Self(Arc::new(Compiled { graph, code, context, check_finite, budget, output_names, resident })))
     }
 
     /// A runner, for use by one thread at a time. Keep it: its later runs reuse its bindings and memory.
@@ -77,7 +90,7 @@ impl Program {
 
     /// The same program on other threads, which must have the same instruction set. The weights are shared.
     pub(crate) fn with_cpu(&self, cpu: Cpu) -> Self {
-        let Compiled { graph, context, check_finite, budget, output_names, .. } = &*self.0;
+        let Compiled { graph, context, check_finite, budget, output_names, resident, .. } = &*self.0;
         Self(Arc::new(Compiled {
             graph: graph.clone(),
             code: compile::lower(graph, !check_finite),
@@ -85,6 +98,7 @@ impl Program {
             check_finite: *check_finite,
             budget: budget.clone(),
             output_names: output_names.clone(),
+            resident: resident.clone(),
         }))
     }
 
@@ -111,6 +125,11 @@ impl Program {
     /// The threads and instruction set that it runs on.
     pub fn cpu(&self) -> &Cpu {
         self.0.context.cpu()
+    }
+
+    /// The device that it was compiled for.
+    pub fn device(&self) -> Option<&Arc<dyn Device>> {
+        self.0.resident.as_ref().map(|resident| &resident.device)
     }
 }
 

@@ -10,9 +10,13 @@ use std::{
 };
 
 use nd4r_array::ArrayViewMut;
+use nd4r_graph::stand_in;
 use smallvec::SmallVec;
 
-use crate::{Error, FrameState, Input, Outputs, Profile, Program, Result, program::Compiled, run::State};
+use crate::{
+    Error, FrameState, Input, Outputs, Profile, Program, Result, device::DeviceArray, program::Compiled,
+    run::State,
+};
 
 /// Inputs in the program's order. There is room on the stack for the caches of a large decoder.
 pub(crate) type Ordered<'a> = SmallVec<[Input<'a>; 256]>;
@@ -109,6 +113,32 @@ impl Runner {
         self.run_then(&ordered, options, |state, program| state.copy_outputs(program, &ordered, outputs))
     }
 
+    /// Runs on named arrays that are on the program's device, and leaves the outputs there, in the order of
+    /// [`Program::outputs`]. They can be the inputs of another run. All inputs and outputs must be tensors.
+    pub fn run_on_device<'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, &'a DeviceArray)>,
+        options: RunOptions<'_>,
+    ) -> Result<Vec<DeviceArray>> {
+        let program = &self.program;
+        if program.device().is_none() {
+            return Err(Error::Input("the program was compiled without a device".to_owned()));
+        }
+        if let Some(port) = program.inputs().iter().chain(program.outputs()).find(|port| !port.ty.is_tensor())
+        {
+            return Err(Error::Input(format!("{port} is not a tensor, and so cannot be a device array")));
+        }
+        let mut given: Vec<_> = inputs.into_iter().collect();
+        let outlines = given.iter().map(|(_, array)| stand_in(array.dtype(), array.shape()));
+        let (outlines, mut ordered) = (outlines.collect::<Result<Vec<_>, _>>()?, Ordered::new());
+        program.put_in_order(given.iter().map(|it| &it.0).zip(&outlines), &mut ordered)?;
+        given.sort_by_cached_key(|(name, _)| program.position_of(name.as_ref(), 0).ok());
+        ordered.iter().zip(program.inputs()).try_for_each(|(input, port)| input.check(port))?;
+        let state = self.state.get_or_insert_with(|| Box::new(State::new(&program.0)));
+        state.lend(given.into_iter().map(|(_, array)| array.clone()).collect());
+        self.run_then(&ordered, options, |state, program| state.share_outputs(program, &ordered))
+    }
+
     fn run_then<T>(
         &mut self,
         inputs: &[Input<'_>],
@@ -120,7 +150,7 @@ impl Runner {
             return Err(Error::Input(format!("expected {} inputs, found {}", ports.len(), inputs.len())));
         }
         inputs.iter().zip(ports).try_for_each(|(input, port)| input.check(port))?;
-        let mut state = self.state.take().unwrap_or_else(|| Box::new(State::new(&program.code)));
+        let mut state = self.state.take().unwrap_or_else(|| Box::new(State::new(program)));
         let outputs = program.budget.confine(|| {
             state.run(program, inputs, options)?;
             finish(&mut state, program)

@@ -169,10 +169,10 @@ impl<'a> ProgramFile<'a> {
     }
 
     /// What a prepared part must have been made by, to serve these options: the engine's version, a fingerprint
-    /// of its sources, and the instruction set. `None` if the options prepare nothing.
+    /// of its sources, and the instruction set. `None` if the options prepare nothing, or do so for a device.
     pub fn key(options: &Options) -> Option<String> {
         let engine = concat!("nd4r ", env!("CARGO_PKG_VERSION"), "+", env!("ND4R_FINGERPRINT"));
-        let prepares = options.rewrites && !options.check_finite;
+        let prepares = options.rewrites && !options.check_finite && options.device.is_none();
         prepares.then(|| format!("{engine} {} {}", env::consts::ARCH, options.cpu.isa()))
     }
 

@@ -8,7 +8,7 @@ use nd4r_ops::{Binding, Fact, Need, ensure};
 use smallvec::SmallVec;
 
 use super::{
-    Run,
+    Run, offload,
     plan::plan,
     segment::{Bound, Segment, Work},
     store::Store,
@@ -19,9 +19,26 @@ use crate::{
 };
 
 impl Segment {
+    /// The segment that starts `tasks`: the one that is held, bound anew if need be.
+    #[inline(always)]
+    pub(super) fn current<'a>(
+        held: &'a mut Option<Box<Self>>,
+        tasks: Range<usize>,
+        store: &mut Store,
+        run: &mut Run<'_, '_>,
+    ) -> Result<&'a Self, (usize, Error)> {
+        let is_current = held.as_ref().is_some_and(|segment| segment.is_current(store, run));
+        let segment = held.get_or_insert_default();
+        if !is_current {
+            run.refuel().map_err(|error| (tasks.start, error))?;
+            segment.bind(tasks, store, run)?;
+        }
+        Ok(segment)
+    }
+
     /// Whether what the segment was bound for still holds.
     #[inline]
-    pub(super) fn is_current(&self, store: &Store, run: &Run<'_, '_>) -> bool {
+    fn is_current(&self, store: &Store, run: &Run<'_, '_>) -> bool {
         let mut values = &self.values[..];
         self.stamps.iter().all(|&(slot, stamp)| store.slots[slot].stamp == stamp)
             && self.watched.iter().all(|&slot| {
@@ -92,7 +109,7 @@ impl Segment {
         }
         let work = match earlier.filter(|bound| bound.stamp == stamp_of(task, store)).map(|bound| bound.work)
         {
-            Some(Work::Run(running)) => Work::run(running.step, task, store),
+            Some(Work::Run(running)) => Work::run(running.step, running.kernel, task, store),
             Some(view) => view,
             None => bind_op(task, store, run)?,
         };
@@ -119,15 +136,23 @@ fn bind_op(task: &Task, store: &mut Store, run: &Run<'_, '_>) -> Result<Work> {
     };
     let facts: SmallVec<[Fact<'_>; 8]> = task.inputs.iter().map(fact).collect();
     let binding = task.op.bind(&facts, task.op.infer(&facts)?.shapes(), &run.program.context)?;
-    drop(facts);
-    let step = match binding {
-        Binding::View(layout) => return bind_view(task, layout, store),
-        Binding::Step(step) => step,
+    let (mut step, mut kernel) = match binding {
+        Binding::View(layout) => {
+            drop(facts);
+            return bind_view(task, layout, store);
+        }
+        Binding::Step(step) => (step, None),
     };
+    if let Some(resident) = &run.program.resident
+        && let Some(offloaded) = offload::bind(&*resident.device, task, &facts, &step, store)?
+    {
+        (step, kernel) = (offloaded.0, Some(offloaded.1));
+    }
+    drop(facts);
     let count = step.layouts().len();
     ensure!(count == 0 || count == task.outputs.len(), "the op gave unequal numbers of types and shapes");
     task.outputs.clone().zip(step.layouts()).for_each(|(slot, layout)| store.slots[slot].set_layout(layout));
-    Ok(Work::run(step, task, store))
+    Ok(Work::run(step, kernel, task, store))
 }
 
 fn bind_view(task: &Task, layout: Layout, store: &mut Store) -> Result<Work> {

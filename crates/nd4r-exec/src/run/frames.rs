@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Result,
-    code::{Home, Outline},
+    code::{Home, Outline, SlotId},
 };
 
 impl State {
@@ -31,8 +31,14 @@ impl State {
             u64::from(frame.limit > 0 && self.registers[code.enter as usize] != 0);
     }
 
+    /// Makes room for this cycle's rows, and copies each to its stack if that `is_here`.
     #[inline]
-    pub(super) fn stack(&mut self, id: usize, run: &mut Run<'_, '_>) -> Result<()> {
+    pub(super) fn stack(
+        &mut self,
+        id: usize,
+        run: &mut Run<'_, '_>,
+        is_here: impl Fn(SlotId) -> bool,
+    ) -> Result<()> {
         let (code, frame, store) = (&run.program.code.frames[id], &self.frames[id], &mut self.store);
         for (&(stack, row), first) in code.stacks.iter().zip(&mut self.rows[id]) {
             let (layout, size) = (&store.slots[row].layout, store.slots[row].dtype.size());
@@ -55,10 +61,10 @@ impl State {
                 cell = larger;
             }
             let (source, target) = (store.bytes(row, run.inputs), &mut cell[filled..filled + len]);
-            if store.slots[row].contiguous {
-                target.copy_from_slice(source);
-            } else {
-                copy::read(size, source, &layout.coalesced(), 0, target);
+            match (is_here(stack), store.slots[row].contiguous) {
+                (true, true) => target.copy_from_slice(source),
+                (true, false) => copy::read(size, source, &layout.coalesced(), 0, target),
+                (false, _) => {}
             }
             store.cells[number] = cell;
             run.spend(len)?;

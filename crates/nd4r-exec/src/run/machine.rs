@@ -4,10 +4,10 @@ use std::{ops::Range, time::Instant};
 
 use nd4r_ops::ensure;
 
-use super::{Run, State};
+use super::{Run, State, segment::Segment};
 use crate::{
     Error, Result,
-    code::{Action, Opcode},
+    code::{Action, Opcode, Site},
     scalar::interpret,
 };
 
@@ -15,7 +15,19 @@ use crate::{
 const TANK: isize = 1 << 18;
 
 impl State {
-    pub(super) fn execute(&mut self, run: &mut Run<'_, '_>) -> Result<()> {
+    pub(super) fn execute_on_cpu(&mut self, run: &mut Run<'_, '_>) -> Result<()> {
+        self.execute(run, |state, action, site, run| match action {
+            Action::Block(tasks) => state.run_block(tasks.clone(), run),
+            _ => state.act(action, run).map_err(|error| state.locate(error, site)),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn execute(
+        &mut self,
+        run: &mut Run<'_, '_>,
+        mut act: impl FnMut(&mut Self, &Action, &Site, &mut Run<'_, '_>) -> Result<()>,
+    ) -> Result<()> {
         let code = &run.program.code;
         let mut next = 0;
         loop {
@@ -34,10 +46,8 @@ impl State {
             };
             let Some(stop) = stop else { return Ok(()) };
             if stop.opcode == Opcode::Act {
-                match &code.actions[stop.a as usize] {
-                    (Action::Block(tasks), _) => self.run_block(tasks.clone(), run)?,
-                    (action, site) => self.act(action, run).map_err(|error| self.locate(error, site))?,
-                }
+                let (action, site) = &code.actions[stop.a as usize];
+                act(self, action, site, run)?;
             } else {
                 if let Some(hook) = &mut run.options.on_cycle {
                     hook(&self.frames[stop.b as usize]);
@@ -54,16 +64,10 @@ impl State {
         }
         while !tasks.is_empty() {
             let (held, store) = (&mut self.segments[tasks.start], &mut self.store);
-            let current = held.as_ref().is_some_and(|segment| segment.is_current(store, run));
-            let segment = held.get_or_insert_default();
-            if !current {
-                run.refuel()?;
-            }
-            let bound = if current { Ok(()) } else { segment.bind(tasks.clone(), store, run) };
-            tasks.start = segment.end;
-            if let Err((task, error)) = bound.and_then(|()| segment.run(store, run)) {
-                return Err(self.locate(error, &run.program.code.tasks[task].site));
-            }
+            let end = Segment::current(held, tasks.clone(), store, run)
+                .and_then(|segment| segment.run(store, run).map(|()| segment.end));
+            tasks.start =
+                end.map_err(|(task, error)| self.locate(error, &run.program.code.tasks[task].site))?;
         }
         Ok(())
     }
@@ -90,7 +94,7 @@ impl State {
                 run.refuel()?;
             }
             Action::Enter { frame } => self.enter(frame, run),
-            Action::Stack { frame } => self.stack(frame, run)?,
+            Action::Stack { frame } => self.stack(frame, run, |_| true)?,
             Action::Exit { frame } => self.exit(frame, run)?,
             Action::Block(_) => unreachable!("blocks locate their own errors"),
         }
@@ -99,12 +103,7 @@ impl State {
 
     #[cold]
     pub(super) fn locate(&self, error: Error, site: &str) -> Error {
-        if matches!(error, Error::Cancelled | Error::TimedOut(_)) {
-            return error;
-        }
-        let active = self.frames.iter().rev().filter(|frame| frame.active);
-        let frames = active.map(|frame| (frame.name().to_owned(), frame.cycles)).collect();
-        Error::In { node: site.to_owned(), frames, cause: Box::new(error) }
+        error.at(site, &self.frames)
     }
 }
 

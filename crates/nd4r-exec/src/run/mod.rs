@@ -9,10 +9,13 @@ mod finite;
 mod frames;
 mod lists;
 mod machine;
+mod mirror;
 mod observe;
+mod offload;
 mod outputs;
 mod parts;
 mod plan;
+mod residency;
 mod segment;
 mod store;
 
@@ -22,7 +25,7 @@ use nd4r_array::Shape;
 use nd4r_graph::Port;
 
 pub(crate) use self::dry::foresee;
-use self::{observe::OpenFrame, parts::Cursor, segment::Segment, store::Store};
+use self::{observe::OpenFrame, offload::Offload, parts::Cursor, segment::Segment, store::Store};
 use crate::{Datum, FrameState, Input, Result, RunOptions, code::Code, program::Compiled};
 
 /// What a runner keeps between runs.
@@ -35,6 +38,8 @@ pub(crate) struct State {
     cursors: Vec<Cursor>,
     /// Indexed by the first task of each.
     segments: Vec<Option<Box<Segment>>>,
+    /// Present if the program has a device.
+    offload: Option<Box<Offload>>,
 }
 
 /// What belongs to one run.
@@ -52,7 +57,8 @@ struct Run<'a, 'b> {
 }
 
 impl State {
-    pub(crate) fn new(code: &Code) -> Self {
+    pub(crate) fn new(program: &Compiled) -> Self {
+        let code = &program.code;
         let frames = code.frames.iter().enumerate();
         Self {
             store: Store::new(code),
@@ -61,6 +67,7 @@ impl State {
             rows: code.frames.iter().map(|frame| vec![Shape::new(); frame.stacks.len()]).collect(),
             cursors: vec![Cursor::default(); code.parts],
             segments: code.tasks.iter().map(|_| None).collect(),
+            offload: Offload::new(program),
         }
     }
 
@@ -81,7 +88,10 @@ impl State {
         let observed = program.check_finite || options.profile.is_some() || !span.is_disabled();
         let mut run = Run { program, inputs, options, deadline, fuel: 0, observed, open: Vec::new() };
         run.refuel()?;
-        let outcome = self.execute(&mut run);
+        let outcome = match self.offload.take() {
+            None => self.execute_on_cpu(&mut run),
+            Some(offload) => self.execute_with(offload, &mut run),
+        };
         // Spans must end innermost first.
         while run.open.pop().is_some() {}
         outcome

@@ -35,13 +35,20 @@ impl Run<'_, '_> {
 }
 
 impl Running {
+    /// `step` runs it.
     #[cold]
-    pub(super) fn run_observed(&self, number: usize, store: &mut Store, run: &mut Run<'_, '_>) -> Result<()> {
+    pub(super) fn observe(
+        &self,
+        number: usize,
+        store: &mut Store,
+        run: &mut Run<'_, '_>,
+        step: impl FnOnce(&mut Store, &Run<'_, '_>) -> Result<()>,
+    ) -> Result<()> {
         let task = &run.program.code.tasks[number];
         let inputs = || task.inputs.iter().filter(reads).map(|input| input.0);
         let before = run.program.check_finite.then(|| finite::survey(inputs(), store, run));
         let (span, start) = (tracing::trace_span!("step", name = &*task.site), Instant::now());
-        span.in_scope(|| self.run(task, store, run))?;
+        span.in_scope(|| step(store, run))?;
         if let Some(profile) = &mut run.options.profile {
             let step = &mut profile.steps[number];
             (step.time, step.calls) = (step.time + start.elapsed(), step.calls + 1);

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Error, Input, Result,
     code::{SlotId, Task},
+    device::Kernel,
 };
 
 /// Consecutive tasks that were bound together and share a layout of the workspace.
@@ -57,10 +58,12 @@ pub(super) enum Work {
 
 pub(super) struct Running {
     pub(super) step: Step,
+    /// What a device runs in its place.
+    pub(super) kernel: Option<Box<dyn Kernel>>,
     /// Empty for a late step.
     pub(super) targets: PerOutput<Target>,
     /// A rough measure of its work: the bytes that it reads and writes.
-    weight: usize,
+    pub(super) weight: usize,
 }
 
 /// Where an output goes.
@@ -77,7 +80,7 @@ pub(super) enum Target {
 
 impl Work {
     /// Every output goes to its cell until the segment is planned.
-    pub(super) fn run(step: Step, task: &Task, store: &Store) -> Self {
+    pub(super) fn run(step: Step, kernel: Option<Box<dyn Kernel>>, task: &Task, store: &Store) -> Self {
         let bytes = |slot: SlotId| store.slots[slot].layout.len() * store.slots[slot].dtype.size();
         let outputs = task.outputs.clone().take(step.layouts().len());
         let targets =
@@ -89,7 +92,7 @@ impl Work {
             .chain(outputs)
             .map(bytes)
             .fold(256, usize::saturating_add);
-        Self::Run(Running { step, targets, weight })
+        Self::Run(Running { step, kernel, targets, weight })
     }
 }
 
@@ -106,24 +109,28 @@ impl Segment {
     /// Runs the steps. An error comes with the number of its task.
     #[inline]
     pub(super) fn run(&self, store: &mut Store, run: &mut Run<'_, '_>) -> Result<(), (usize, Error)> {
-        for (buffer, len) in [(&mut store.workspace, self.workspace), (&mut store.scratch, self.scratch)] {
-            if buffer.len() < len {
-                buffer.resize_for_overwrite(len).map_err(|error| (self.largest_task(), error.into()))?;
-            }
-        }
+        self.make_room(store)?;
         for Bound { task, work, .. } in &self.steps {
             match work {
-                Work::View { from, to, range } => {
-                    let Location { place, range: Range { start, .. } } = store.slots[*from].at;
-                    store.slots[*to].at = Location { place, range: start + range.start..start + range.end };
-                }
+                Work::View { from, to, range } => store.refer(*to, *from, range),
                 Work::Run(running) => {
+                    let own = &run.program.code.tasks[*task];
                     let outcome = match run.observed {
-                        true => running.run_observed(*task, store, run),
-                        false => running.run(&run.program.code.tasks[*task], store, run),
+                        true => running.observe(*task, store, run, |store, run| running.run(own, store, run)),
+                        false => running.run(own, store, run),
                     };
                     outcome.and_then(|()| run.spend(running.weight)).map_err(|error| (*task, error))?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn make_room(&self, store: &mut Store) -> Result<(), (usize, Error)> {
+        for (buffer, len) in [(&mut store.workspace, self.workspace), (&mut store.scratch, self.scratch)] {
+            if buffer.len() < len {
+                buffer.resize_for_overwrite(len).map_err(|error| (self.largest_task(), error.into()))?;
             }
         }
         Ok(())
@@ -248,7 +255,7 @@ impl Running {
 impl Target {
     /// Points a slot at the bytes that it is about to get. Returns the input that they held, if any.
     #[inline(always)]
-    fn place(&self, slot: SlotId, task: &Task, store: &mut Store) -> Result<Option<usize>> {
+    pub(super) fn place(&self, slot: SlotId, task: &Task, store: &mut Store) -> Result<Option<usize>> {
         let (at, overwritten) = match *self {
             Self::Workspace(ref range) => (Location { place: Place::Workspace, range: range.clone() }, None),
             Self::Over(input) => (store.slots[task.inputs[input].0].at.clone(), Some(input)),

@@ -176,6 +176,13 @@ impl Store {
         fits.then_some(Location { place, range })
     }
 
+    /// Points `to` at a range of the bytes of `from`.
+    #[inline]
+    pub(super) fn refer(&mut self, to: SlotId, from: SlotId, range: &Range<usize>) {
+        let Location { place, range: Range { start, .. } } = self.slots[from].at;
+        self.slots[to].at = Location { place, range: start + range.start..start + range.end };
+    }
+
     /// Frees the large cells that none of these slots refers to. A later claim finds them in the buffer cache.
     pub(super) fn free_cells_except(&mut self, live: &[SlotId]) {
         let unused = |cell: &usize| live.iter().all(|&slot| self.slots[slot].at.place != Place::Cell(*cell));

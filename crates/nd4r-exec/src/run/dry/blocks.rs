@@ -4,7 +4,7 @@ use std::{mem, ops::Range};
 
 use nd4r_array::{Array, Shape, evaluate};
 use nd4r_graph::stand_in;
-use nd4r_ops::{Need, Step};
+use nd4r_ops::Need;
 
 use super::{Dry, SMALL, Shadow};
 use crate::{
@@ -13,7 +13,8 @@ use crate::{
     ledger::Chore,
     run::{
         bind::decisive_data,
-        segment::{Bound, Segment, Target, Work, is_spare},
+        residency::Side,
+        segment::{Bound, Running, Segment, Target, Work, is_spare},
         store::{LARGE, Location, Place, room_for},
     },
 };
@@ -53,6 +54,7 @@ impl Dry<'_> {
         let Some(watched) = watched.collect::<Option<Vec<_>>>().filter(|_| end > tasks.start) else {
             return Ok(None);
         };
+        watched.iter().for_each(|it| self.transfer(it.0, Side::Host, &code.tasks[tasks.start].site));
         let mut segment = Segment::default();
         while let Err((failed, error)) = self.bind(&mut segment, tasks.start..end, &watched) {
             if failed == tasks.start {
@@ -91,12 +93,11 @@ impl Dry<'_> {
         let is_small =
             is_late || task.outputs.clone().all(|slot| self.state.store.slots[slot].layout.len() <= SMALL);
         let values = is_small.then(|| self.compute(task)).flatten();
+        if let Work::Run(running) = work {
+            self.transfer_inputs(task, running.kernel.as_deref());
+        }
         match (work, &values) {
-            (Work::View { from, to, range }, _) => {
-                let Location { place, range: Range { start, .. } } = self.state.store.slots[*from].at;
-                self.state.store.slots[*to].at =
-                    Location { place, range: start + range.start..start + range.end };
-            }
+            (Work::View { from, to, range }, _) => self.state.store.refer(*to, *from, range),
             (Work::Run(_), None) if is_late => self.lose_outputs(task),
             (Work::Run(_), Some(values)) if is_late => {
                 for (slot, value) in task.outputs.clone().zip(values) {
@@ -116,7 +117,11 @@ impl Dry<'_> {
             .zip(values.into_iter().flatten())
             .for_each(|(slot, value)| self.shadows[slot].value = Some(value));
         if let Work::Run(running) = work {
-            self.record(*number, &running.step);
+            self.note_written(
+                task.outputs.clone(),
+                if running.kernel.is_some() { Side::Device } else { Side::Host },
+            );
+            self.record(*number, running);
         }
         Ok(())
     }
@@ -136,7 +141,7 @@ impl Dry<'_> {
     }
 
     /// Counts one pass of a run over a step.
-    fn record(&mut self, number: usize, step: &Step) {
+    fn record(&mut self, number: usize, Running { step, kernel, .. }: &Running) {
         let task = &self.run.program.code.tasks[number];
         let bytes = task.outputs.clone().map(|slot| self.bytes(slot)).fold(0, usize::saturating_add);
         self.traffic +=
@@ -155,9 +160,11 @@ impl Dry<'_> {
             .map(|input| &self.state.store.slots[input.0]);
         let touched =
             read.map(|held| held.layout.len() * held.dtype.size()).fold(bytes, usize::saturating_add);
-        step.work(touched).for_each(|work| self.ledger.add(Some(position), work, self.times));
+        let on_cpu = step.work(touched).filter(|_| kernel.is_none());
+        on_cpu.for_each(|work| self.ledger.add(Some(position), work, self.times));
         self.ledger.add_chore(Chore::Step, self.times);
         let entry = &mut steps[position];
+        entry.on_device = kernel.is_some();
         (entry.calls, entry.scratch) = (entry.calls + self.times, entry.scratch.max(step.scratch()));
         if bytes >= entry.bytes && !self.shadows[task.outputs.start].lost {
             (entry.bytes, entry.shape) =

@@ -6,11 +6,12 @@
 mod blocks;
 mod control;
 mod lists;
+mod transfers;
 
 use nd4r_array::{Array, ArrayView, Layout};
 use nd4r_ops::cost::Work;
 
-use self::lists::Holding;
+use self::{lists::Holding, transfers::Remote};
 use super::{
     Run, State,
     machine::word,
@@ -38,7 +39,7 @@ pub(crate) fn foresee(program: &Compiled, inputs: &[Given<'_>]) -> Result<Estima
         cycle: Cost::default(),
     });
     let mut dry = Dry {
-        state: State::new(code),
+        state: State::new(program),
         run: Run {
             program,
             inputs: &[],
@@ -58,6 +59,7 @@ pub(crate) fn foresee(program: &Compiled, inputs: &[Given<'_>]) -> Result<Estima
         is_sample: false,
         fuel: FUEL,
         entries: vec![None; code.tasks.len()],
+        remote: program.resident.as_ref().map(|_| Remote::new(code)),
         ledger: Ledger::new(&program.context, code.frames.len()),
         estimate: Estimate { frames: frames.collect(), ..Estimate::default() },
     };
@@ -68,6 +70,7 @@ pub(crate) fn foresee(program: &Compiled, inputs: &[Given<'_>]) -> Result<Estima
         .try_for_each(|(position, (&slot, given))| dry.admit(slot, position, given))?;
     dry.walk(0..code.instructions.len())?;
     dry.give_outputs();
+    dry.transfer_outputs();
     dry.settle();
     dry.estimate.activations = dry.estimate.activations.saturating_add(dry.workspace);
     dry.ledger.settle(&mut dry.estimate, program.context.cpu().threads());
@@ -94,6 +97,8 @@ struct Dry<'a> {
     fuel: usize,
     /// The position of each task among the steps of the estimate.
     entries: Vec<Option<usize>>,
+    /// Present if the program has a device.
+    remote: Option<Remote>,
     ledger: Ledger,
     estimate: Estimate,
 }
@@ -168,6 +173,7 @@ impl Dry<'_> {
             }
             Action::Block(_) | Action::Enter { .. } => unreachable!("the walk does these"),
         }
+        self.transfer_for(action, site);
         Ok(())
     }
 
