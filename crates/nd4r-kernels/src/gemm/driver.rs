@@ -238,6 +238,7 @@ impl Job<'_> {
                     out: block.out,
                     addends: &addends,
                     factor,
+                    stretch: plan.stretch,
                     clamp,
                 };
                 // SAFETY: the strip is part of this block, and `panels` gives whole lines.
@@ -401,6 +402,7 @@ impl Job<'_> {
             columns: 0..block.columns.len() * self.plan.size,
             out: block.out,
             factor: self.plan.factor,
+            stretch: None,
             clamp: self.list_epilogue(block, addends),
             addends,
         };

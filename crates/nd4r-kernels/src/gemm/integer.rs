@@ -3,12 +3,18 @@
 //! The driver multiplies the bytes as they are, as [quads](super::quads). The zero points follow from
 //! `Σ(x - a)(w - b) = Σxw - a Σ(w - b) - b Σx`, whose last two terms are addends of the epilogue.
 
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use nd4r_indexing::Layout;
 use nd4r_types::DType;
 
 use super::{
-    Addend, Epilogue, LINE, Product, Right, Target, dots, list::List, packed_bytes, plan::Loops, quads,
+    Addend, Epilogue, LINE, Product, Right, Target, dots,
+    list::List,
+    packed_bytes,
+    plan::Loops,
+    quads::{self, Stretch},
 };
 use crate::{
     Chunks, Cpu,
@@ -37,9 +43,10 @@ impl Filters {
         Self { count: shape[0], groups, channels: shape[1], taps: shape[2..].iter().product() }
     }
 
-    /// The size of the packed weights: the panels, and then the sum of each of their columns. It saturates.
+    /// The size of the packed weights: the panels, the sum of each of their columns, and a line that holds the
+    /// largest magnitude. It saturates.
     pub fn packed_bytes(self) -> usize {
-        packed_bytes(DType::I32, self.groups, self.quads() + 1, self.count / self.groups)
+        packed_bytes(DType::I32, self.groups, self.quads() + 1, self.count / self.groups).saturating_add(LINE)
     }
 
     /// Packs weights of `dtype`, which is `U8` or `I8`. The result is the same for every instruction set.
@@ -49,7 +56,8 @@ impl Filters {
     pub fn pack(self, cpu: &Cpu, dtype: DType, layout: &Layout, source: &[u8], target: &mut [u8]) {
         let (matrix, per_group) = (filter_matrix(layout, self.groups), self.count / self.groups);
         let (flip, step) = (if dtype == DType::U8 { FLIP } else { 0 }, layout.strides()[0]);
-        let (panels, sums) = target.split_at_mut(self.panel_bytes());
+        let (target, last) = target.split_at_mut(self.packed_bytes() - LINE);
+        let ((panels, sums), largest) = (target.split_at_mut(self.panel_bytes()), AtomicU8::new(0));
         cpu.for_each(
             (Chunks::new(panels, self.quads() * LINE), Chunks::new(sums, LINE)),
             |number, (panel, sums)| {
@@ -71,8 +79,13 @@ impl Filters {
                     }
                 }
                 sums.copy_from_slice(cast_slice(&totals));
+                largest.fetch_max(
+                    panel.iter().fold(0, |most, &byte| most.max((byte as i8).unsigned_abs())),
+                    Relaxed,
+                );
             },
         );
+        last.fill(largest.into_inner());
     }
 
     /// The depth, with the channels of each tap padded to whole quads.
@@ -164,7 +177,7 @@ impl IntegerProduct {
     /// # Panics
     /// If a buffer is too short for what the plan describes, or `scratch` is not aligned for `i32`.
     pub fn run(&self, operands: Codes<'_>, out: &mut [u8], epilogue: &Epilogue<'_>, mut scratch: &mut [u8]) {
-        let Self { filters, meaning, .. } = *self;
+        let Self { filters, meaning, product: Product { ref cpu, .. }, .. } = *self;
         if out.is_empty() {
             return;
         }
@@ -179,13 +192,20 @@ impl IntegerProduct {
         let weight_zero = |filter| i32::from((entry(operands.weight_zeros, filter) ^ flip) as i8);
         let (panels, totals) = operands.weights.split_at(filters.panel_bytes());
         let (per_group, depth) = (filters.count / filters.groups, (filters.channels * filters.taps) as i32);
+        let stretch = Stretch::may_pay(cpu, self.geometry.places(), per_group * filters.taps).then(|| {
+            let largest = operands.weights[filters.packed_bytes() - 1];
+            Stretch::find(cpu, x, zero, filters.channels.div_ceil(QUAD), largest)
+        });
+        let product = Product { stretch: stretch.flatten(), ..self.product.clone() };
+        let zero = if quads::takes_signed(cpu.isa()) { i32::from(zero as i8) } else { i32::from(zero) };
         let totals = totals.chunks(per_group.next_multiple_of(LANES) * QUAD).map(|group| group.as_chunks().0);
         for (group, (offsets, totals)) in
             cast_slice_mut::<_, i32>(offsets).chunks_mut(per_group).zip(totals).enumerate()
         {
             for (filter, (offset, &total)) in (group * per_group..).zip(offsets.iter_mut().zip(totals)) {
-                let centred = i32::from_ne_bytes(total).wrapping_sub(depth.wrapping_mul(weight_zero(filter)));
-                *offset = centred.wrapping_mul(-i32::from(zero));
+                // Stretches take the zero point off the bytes as they sum them.
+                let total = if product.stretch.is_some() { 0 } else { i32::from_ne_bytes(total) };
+                *offset = total.wrapping_sub(depth.wrapping_mul(weight_zero(filter))).wrapping_mul(-zero);
             }
         }
         let mut addends = List::<Addend<'_>, { 3 + Epilogue::MOST_ADDENDS }>::new();
@@ -194,7 +214,7 @@ impl IntegerProduct {
             ones.fill(1);
             window_sums.run(x, ones, sums, &Epilogue::default(), scratch);
             let rows = (8 << 10) / filters.count + 1;
-            self.product.cpu.for_each(
+            cpu.for_each(
                 Chunks::new(cast_slice_mut::<_, i32>(cross), rows * filters.count),
                 |task, cross| {
                     let sums = &cast_slice::<_, i32>(sums)[task * rows * filters.groups..];
@@ -213,7 +233,7 @@ impl IntegerProduct {
             addends.push(Addend::Row(factors));
         }
         epilogue.addends.iter().for_each(|&addend| addends.push(addend));
-        self.product.run(x, panels, out, &Epilogue { addends: &addends, ..*epilogue }, scratch);
+        product.run(x, panels, out, &Epilogue { addends: &addends, ..*epilogue }, scratch);
     }
 
     /// The sizes of what [`run`](Self::run) keeps in scratch space, in the order that it names them.
@@ -236,11 +256,12 @@ impl IntegerProduct {
         [copy, count * QUAD, count * QUAD, ones.saturating_mul(QUAD), sums * QUAD, cross * QUAD]
     }
 
+    /// What turns the input's bytes into those that the inner loop takes.
     fn flip(&self) -> u8 {
-        if self.meaning.signed_input { FLIP } else { 0 }
+        if self.meaning.signed_input == quads::takes_signed(self.product.cpu.isa()) { 0 } else { FLIP }
     }
 
-    /// Copies the input as unsigned bytes, with `zero` around each image, and 0 up to a quad after each group.
+    /// Copies the input, flipped, with `zero` around each image, and 0 up to a quad after each group.
     fn spread<'a>(&self, x: &[u8], zero: u8, copy: &'a mut [u8]) -> &'a [u8] {
         let ([depth, height, width], Filters { groups, channels, .. }) = (self.geometry.axes, self.filters);
         let (wide, flip) = (channels.next_multiple_of(QUAD), self.flip());

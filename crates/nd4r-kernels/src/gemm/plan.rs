@@ -28,6 +28,7 @@ const SMALL_OUTPUT: usize = 4096;
 const DEPTH_BLOCK: usize = 384;
 
 /// A planned product of batches of matrices. It writes a row-major output.
+#[derive(Clone)]
 pub struct Product {
     pub(super) cpu: Cpu,
     pub(super) size: usize,
@@ -50,6 +51,8 @@ pub struct Product {
     pub(super) packing: usize,
     /// For 8-bit products, which addend is really the factor that scales the integer sums into floats.
     pub(super) factor: Option<usize>,
+    /// For 8-bit products, what is known of the left operand.
+    pub(super) stretch: Option<super::quads::Stretch>,
     /// The elements that the buffers of `a` and `b` must hold.
     pub(super) extents: [usize; 2],
 }
@@ -218,6 +221,7 @@ impl Product {
             depth_block,
             splits: if long { (depth >> 13).min(MOST_SPLITS) } else { 1 },
             factor: None,
+            stretch: None,
             blocks_per_task: batches.max(1),
             packing: if packs { depth_block * (n * size).next_multiple_of(LINE).min(GROUP) } else { 0 },
         };

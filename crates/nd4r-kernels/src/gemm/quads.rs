@@ -1,13 +1,21 @@
 //! The inner loop of 8-bit products. Its element is a *quad*: four bytes that follow each other along the depth.
 //!
-//! The left bytes are unsigned, the right ones signed, and the sums are exact in 32 bits. AVX2 multiplies bytes
-//! fastest into 16-bit sums, which saturate. So each panel is first sorted into the lines whose weights are too
-//! small to saturate a sum, whatever they are multiplied by, and the rest, which are widened.
+//! The right bytes are signed, the left ones unsigned unless the processor [wants them signed](takes_signed), and
+//! the sums are exact in 32 bits. Instruction sets differ only in how a tile is [summed](Summing).
+
+#[cfg(target_arch = "aarch64")]
+mod arm;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
+mod stretch;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use std::{array, slice};
 
-use fearless_simd::{Simd, prelude::*};
+use fearless_simd::{Level, Simd, prelude::*};
 
+pub(super) use self::stretch::Stretch;
 use super::{
     LINE,
     epilogue::clamp,
@@ -20,102 +28,170 @@ use crate::{Isa, simd::dispatch};
 /// The most quads of each row in a strip.
 pub(super) const MOST_QUADS: usize = 256;
 
-/// The rows of a tile. It is two vectors wide.
+/// The rows of a tile, which is two vectors wide, where a product takes several instructions and registers.
 const ROWS: usize = 4;
 
-/// With fewer rows than this, sorting a panel costs more than it saves.
-const WORTH_SORTING: usize = 12;
+/// The rows of a tile where a product is one instruction, whose latency only more sums can hide.
+const NATIVE_ROWS: usize = 6;
 
-/// The largest sum of weights whose product with 255 fits 16 bits.
-const REACH: i16 = i16::MAX / u8::MAX as i16;
-
-/// What differs between instruction sets.
-trait Dot: Simd {
-    /// Whether [`pairs`](Self::pairs) is the faster way to multiply.
-    const HAS_PAIRS: bool = false;
-
-    /// Adds to each lane the four products of its bytes in `a` and `b`.
-    #[inline(always)]
-    fn dot(self, sums: Self::i32s, a: Self::u8s, b: Self::i8s) -> Self::i32s {
-        let (a, b) = (a.bitcast::<Self::u16s>(), b.bitcast::<Self::i16s>());
-        let even = (a & 0xFF).bitcast::<Self::i16s>().pairwise_dot_product(b << 8 >> 8);
-        sums + even + (a >> 8).bitcast::<Self::i16s>().pairwise_dot_product(b >> 8)
-    }
-
-    /// The sum of each two neighbouring products, which saturates.
-    fn pairs(self, _: Self::u8s, _: Self::i8s) -> Self::i16s {
-        unreachable!("the instruction set has no sums of pairs")
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-impl<S: Simd> Dot for S {}
-
-#[cfg(target_arch = "x86_64")]
-mod x86 {
-    use std::arch::x86_64::{_mm256_maddubs_epi16, _mm512_dpbusd_epi32};
-
-    use fearless_simd::{Avx2, Avx512, Sse2, prelude::*};
-
-    impl super::Dot for Sse2 {}
-
-    impl super::Dot for Avx2 {
-        const HAS_PAIRS: bool = true;
-
-        #[inline(always)]
-        fn pairs(self, a: Self::u8s, b: Self::i8s) -> Self::i16s {
-            // SAFETY: the token proves that the processor has AVX2.
-            unsafe { _mm256_maddubs_epi16(a.into(), b.into()) }.simd_into(self)
-        }
-    }
-
-    impl super::Dot for Avx512 {
-        #[inline(always)]
-        fn dot(self, sums: Self::i32s, a: Self::u8s, b: Self::i8s) -> Self::i32s {
-            // SAFETY: the token proves Ice Lake's features, and VNNI is among them.
-            unsafe { _mm512_dpbusd_epi32(sums.into(), a.into(), b.into()) }.simd_into(self)
-        }
-    }
-}
+/// With fewer rows than this, finding out what fits 16-bit sums costs more than it saves.
+const WORTH_PAIRS: usize = 12;
 
 /// # Safety
 /// The strip must be valid for 4-byte elements, over packed panels, and at most [`MOST_QUADS`] deep.
 pub(super) unsafe fn multiply(isa: Isa, strip: &Strip<'_>) {
-    let mut quads = List::<isize, MOST_QUADS>::new();
-    for &segment in strip.segments {
-        quads.append(strip.run, |quad| segment + 4 * quad as isize);
+    // SAFETY: the caller's promise is passed on, and each extension is used only where it has been found.
+    unsafe {
+        match isa.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(simd) => x86::with_avx512_vnni(simd, strip),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(simd) if !uses_pairs(isa) => x86::with_avx_vnni(simd, strip),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(simd) if strip.stretch.is_some() || strip.rows.len() >= WORTH_PAIRS => {
+                pairs::multiply(simd, strip);
+            }
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon(simd) if takes_signed(isa) => arm::with_dotprod(simd, strip),
+            _ => {
+                dispatch!(isa, simd => by_lines::<_, ROWS>(simd, strip, #[inline(always)] |sums, a, b| widened(simd, sums, a, b)))
+            }
+        }
     }
-    // SAFETY: the caller's promise is passed on.
-    dispatch!(isa, simd => unsafe { columns(simd, strip, &quads) });
 }
 
-/// The lines of a panel, by how they may be multiplied. Integer sums are the same in any order.
-struct Lines {
-    /// Each of these shares its 16-bit sums with the line after it.
-    doubles: List<u16, MOST_QUADS>,
-    /// Each of these has 16-bit sums of its own.
-    singles: List<u16, MOST_QUADS>,
-    wide: List<u16, MOST_QUADS>,
+/// Whether the left bytes must be signed, as they are for Arm's dot products.
+pub(super) fn takes_signed(isa: Isa) -> bool {
+    match isa.0 {
+        #[cfg(target_arch = "aarch64")]
+        Level::Neon(_) => std::arch::is_aarch64_feature_detected!("dotprod"),
+        _ => false,
+    }
+}
+
+/// Whether the fastest product of bytes is one into 16-bit sums.
+fn uses_pairs(isa: Isa) -> bool {
+    match isa.0 {
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2(_) => !is_x86_feature_detected!("avxvnni"),
+        _ => false,
+    }
+}
+
+/// Adds to each lane the four products of its bytes in `a` and `b`, on any processor.
+#[inline(always)]
+fn widened<S: Simd>(_: S, sums: S::i32s, a: S::u8s, b: S::i8s) -> S::i32s {
+    let (a, b) = (a.bitcast::<S::u16s>(), b.bitcast::<S::i16s>());
+    let even = (a & 0xFF).bitcast::<S::i16s>().pairwise_dot_product(b << 8 >> 8);
+    sums + even + (a >> 8).bitcast::<S::i16s>().pairwise_dot_product(b >> 8)
+}
+
+/// The sums of `R` rows and two vectors of columns.
+type Tile<S, const R: usize> = [[<S as Simd>::i32s; 2]; R];
+
+/// A way to sum tiles over the depth of one strip. The methods are safe for the panels and rows of that strip.
+trait Summing<S: Simd> {
+    /// Comes before the tiles of each panel.
+    #[inline(always)]
+    unsafe fn turn_to(&mut self, _: Panel<S>) {}
+
+    unsafe fn tile<const R: usize>(&self, panel: Panel<S>, rows: [*const u8; R]) -> Tile<S, R>;
 }
 
 /// The columns of a tile, over the depth of a strip.
 #[derive(Clone, Copy)]
-struct Panel<'a> {
-    /// Where each quad lies in a row of the left operand.
-    quads: &'a [isize],
+struct Panel<S> {
+    simd: S,
     /// The two vectors of the first line.
     starts: [*const u8; 2],
 }
 
+impl<S: Simd> Panel<S> {
+    /// # Safety
+    /// The line must be the panel's.
+    #[inline(always)]
+    unsafe fn line(self, line: usize) -> [S::i8s; 2] {
+        let [first, second] = self.starts;
+        // SAFETY: the caller's promise.
+        unsafe { [load(self.simd, first.add(line * LINE)), load(self.simd, second.add(line * LINE))] }
+    }
+
+    /// The quad at `offset` in a row of the left operand, in every lane.
+    ///
+    /// # Safety
+    /// It must be one of the strip's.
+    #[inline(always)]
+    unsafe fn quad(self, row: *const u8, offset: isize) -> S::u8s {
+        // SAFETY: the caller's promise.
+        S::u32s::splat(self.simd, unsafe { row.wrapping_offset(offset).cast::<u32>().read_unaligned() })
+            .bitcast()
+    }
+
+    /// Takes each of `sums` through `dot`, with its row's quad at `offset` and its vector of a line.
+    ///
+    /// # Safety
+    /// As for [`line`](Self::line) and [`quad`](Self::quad).
+    #[inline(always)]
+    unsafe fn add_line<V: Copy, const R: usize>(
+        self,
+        sums: &mut [[V; 2]; R],
+        rows: [*const u8; R],
+        (line, offset): (usize, isize),
+        dot: impl Fn(V, S::u8s, S::i8s) -> V,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let b = self.line(line);
+            for row in 0..R {
+                let a = self.quad(rows[row], offset);
+                sums[row] = [dot(sums[row][0], a, b[0]), dot(sums[row][1], a, b[1])];
+            }
+        }
+    }
+}
+
+/// Where the quad that multiplies each line lies in a row of the left operand.
 #[inline(always)]
-unsafe fn columns<S: Dot>(simd: S, strip: &Strip<'_>, quads: &[isize]) {
+fn offsets(strip: &Strip<'_>) -> List<isize, MOST_QUADS> {
+    let mut offsets = List::new();
+    for &segment in strip.segments {
+        offsets.append(strip.run, |quad| segment + 4 * quad as isize);
+    }
+    offsets
+}
+
+/// Multiplies a valid strip line by line. `dot` does what [`widened`] does.
+#[inline(always)]
+unsafe fn by_lines<S: Simd, const R: usize>(
+    simd: S,
+    strip: &Strip<'_>,
+    dot: impl Fn(S::i32s, S::u8s, S::i8s) -> S::i32s + Copy,
+) {
+    struct ByLines<'a, F>(&'a [isize], F);
+
+    impl<S: Simd, F: Fn(S::i32s, S::u8s, S::i8s) -> S::i32s + Copy> Summing<S> for ByLines<'_, F> {
+        #[inline(always)]
+        unsafe fn tile<const R: usize>(&self, panel: Panel<S>, rows: [*const u8; R]) -> Tile<S, R> {
+            let mut sums = [[S::i32s::splat(panel.simd, 0); 2]; R];
+            for line in self.0.iter().copied().enumerate() {
+                // SAFETY: there is an offset for each line.
+                unsafe { panel.add_line(&mut sums, rows, line, self.1) };
+            }
+            sums
+        }
+    }
+
+    // SAFETY: the caller's promise is passed on.
+    unsafe { columns::<S, R>(simd, strip, &mut ByLines(&offsets(strip), dot)) };
+}
+
+/// Walks the tiles of a valid strip.
+#[inline(always)]
+unsafe fn columns<S: Simd, const R: usize>(simd: S, strip: &Strip<'_>, summing: &mut impl Summing<S>) {
     let (width, end) = (S::u8s::LEN, strip.columns.end);
     let at = |column| strip.b.start.wrapping_offset(strip.b.distance(column));
-    let sorts = S::HAS_PAIRS && strip.rows.len() >= WORTH_SORTING;
-    let mut lines = Lines { doubles: List::new(), singles: List::new(), wide: List::new() };
-    lines.wide.append(if sorts { 0 } else { quads.len() }, |line| line as u16);
-    let (tall, rest) = strip.rows.as_chunks::<ROWS>();
-    let share = quads.len().div_ceil(tall.len().max(1));
+    let (tall, rest) = strip.rows.as_chunks::<R>();
+    let share = (strip.segments.len() * strip.run).div_ceil(tall.len().max(1));
     for column in strip.columns.clone().step_by(2 * width) {
         let first = at(column);
         let second = match width {
@@ -124,7 +200,7 @@ unsafe fn columns<S: Dot>(simd: S, strip: &Strip<'_>, quads: &[isize]) {
             LINE => first,
             _ => first.wrapping_add(width),
         };
-        let panel = Panel { quads, starts: [first, second] };
+        let panel = Panel { simd, starts: [first, second] };
         let next = match strip.fetch {
             Fetch::Next(after) if column + 2 * width >= end => Some(after),
             Fetch::Next(_) => Some(at(column + 2 * width)),
@@ -132,138 +208,30 @@ unsafe fn columns<S: Dot>(simd: S, strip: &Strip<'_>, quads: &[isize]) {
         };
         // SAFETY: the panel and the tiles lie within the strip.
         unsafe {
-            if sorts {
-                lines.sort(simd, panel);
-            }
+            summing.turn_to(panel);
             for (tile, rows) in tall.iter().enumerate() {
                 if let Some(next) = next {
                     (tile * share..(tile + 1) * share)
                         .for_each(|line| prefetch(next.wrapping_add(line * LINE)));
                 }
-                let sums = panel.multiply(simd, rows.map(|row| strip.a.wrapping_offset(row)), &lines);
-                finish(simd, strip, tile * ROWS, column, sums);
+                let sums = summing.tile(panel, rows.map(|row| strip.a.wrapping_offset(row)));
+                finish(simd, strip, tile * R, column, sums);
             }
-            for (number, &row) in (tall.len() * ROWS..).zip(rest) {
-                finish(
-                    simd,
-                    strip,
-                    number,
-                    column,
-                    panel.multiply(simd, [strip.a.wrapping_offset(row)], &lines),
-                );
+            for (number, &row) in (tall.len() * R..).zip(rest) {
+                finish(simd, strip, number, column, summing.tile(panel, [strip.a.wrapping_offset(row)]));
             }
         }
-    }
-}
-
-impl Lines {
-    #[inline(always)]
-    unsafe fn sort<S: Dot>(&mut self, simd: S, panel: Panel<'_>) {
-        [&mut self.doubles, &mut self.singles, &mut self.wide].into_iter().for_each(List::clear);
-        let len = panel.quads.len() as u16;
-        for line in (0..len & !1).step_by(2) {
-            // SAFETY: both lines are the panel's.
-            let (own, next) = unsafe { (panel.reaches(simd, line), panel.reaches(simd, line + 1)) };
-            if fits::<S>([own[0] + next[0], own[1] + next[1], own[2] + next[2], own[3] + next[3]]) {
-                self.doubles.push(line);
-                continue;
-            }
-            if fits::<S>(own) { &mut self.singles } else { &mut self.wide }.push(line);
-            if fits::<S>(next) { &mut self.singles } else { &mut self.wide }.push(line + 1);
-        }
-        self.wide.append(usize::from(len % 2), |_| len - 1);
-    }
-}
-
-#[inline(always)]
-fn fits<S: Dot>([up, down, other_up, other_down]: [S::i16s; 4]) -> bool {
-    !up.max(other_up).max(-down.min(other_down)).simd_gt(REACH).any_true()
-}
-
-/// The methods are safe for the lines of a panel, and the rows, of a valid strip.
-impl Panel<'_> {
-    #[inline(always)]
-    unsafe fn line<S: Dot>(self, simd: S, line: u16) -> [S::i8s; 2] {
-        let at = usize::from(line) * LINE;
-        // SAFETY: the line is the panel's.
-        unsafe { [load(simd, self.starts[0].add(at)), load(simd, self.starts[1].add(at))] }
-    }
-
-    /// The sums of the positive and of the negative weights in each pair, for each vector of a line.
-    #[inline(always)]
-    unsafe fn reaches<S: Dot>(self, simd: S, line: u16) -> [S::i16s; 4] {
-        // SAFETY: the line is the panel's.
-        let (ones, [b, c]) = (S::u8s::splat(simd, 1), unsafe { self.line(simd, line) });
-        [
-            simd.pairs(ones, b.max(0)),
-            simd.pairs(ones, b.min(0)),
-            simd.pairs(ones, c.max(0)),
-            simd.pairs(ones, c.min(0)),
-        ]
-    }
-
-    /// The quad of `row` that multiplies a line, in every lane.
-    #[inline(always)]
-    unsafe fn quad<S: Dot>(self, simd: S, row: *const u8, line: u16) -> S::u8s {
-        // SAFETY: each line has a quad in each row.
-        let quad = unsafe {
-            row.wrapping_offset(*self.quads.get_unchecked(usize::from(line))).cast::<u32>().read_unaligned()
-        };
-        S::u32s::splat(simd, quad).bitcast()
-    }
-
-    #[inline(always)]
-    unsafe fn multiply<S: Dot, const R: usize>(
-        self,
-        simd: S,
-        rows: [*const u8; R],
-        lines: &Lines,
-    ) -> [[S::i32s; 2]; R] {
-        let mut sums = [[S::i32s::splat(simd, 0); 2]; R];
-        // SAFETY: the lists hold lines of the panel, and none of the doubles is its last.
-        unsafe {
-            for &line in if S::HAS_PAIRS { &lines.doubles[..] } else { &[] } {
-                let (b, next_b) = (self.line(simd, line), self.line(simd, line + 1));
-                for row in 0..R {
-                    let (a, next_a) =
-                        (self.quad(simd, rows[row], line), self.quad(simd, rows[row], line + 1));
-                    for half in 0..2 {
-                        let pairs = simd.pairs(a, b[half]) + simd.pairs(next_a, next_b[half]);
-                        sums[row][half] += pairs.pairwise_widening_add();
-                    }
-                }
-            }
-            for &line in if S::HAS_PAIRS { &lines.singles[..] } else { &[] } {
-                let b = self.line(simd, line);
-                for row in 0..R {
-                    let a = self.quad(simd, rows[row], line);
-                    for half in 0..2 {
-                        sums[row][half] += simd.pairs(a, b[half]).pairwise_widening_add();
-                    }
-                }
-            }
-            for &line in &lines.wide[..] {
-                let b = self.line(simd, line);
-                for row in 0..R {
-                    let a = self.quad(simd, rows[row], line);
-                    for half in 0..2 {
-                        sums[row][half] = simd.dot(sums[row][half], a, b[half]);
-                    }
-                }
-            }
-        }
-        sums
     }
 }
 
 /// Takes a tile, which starts at row `first` and byte `column`, through the epilogue and stores it.
 #[inline(always)]
-unsafe fn finish<S: Dot, const R: usize>(
+unsafe fn finish<S: Simd, const R: usize>(
     simd: S,
     strip: &Strip<'_>,
     first: usize,
     column: usize,
-    sums: [[S::i32s; 2]; R],
+    sums: Tile<S, R>,
 ) {
     let (width, left) = (S::u8s::LEN, strip.columns.end - column);
     // SAFETY: every vector, or the part of it that is used, lies within a valid strip.
@@ -288,13 +256,13 @@ unsafe fn finish<S: Dot, const R: usize>(
 
 /// From the strip's factor on, the lanes hold the bits of floats. Unless the tile is `WHOLE`, it ends the strip.
 #[inline(always)]
-unsafe fn epilogue<S: Dot, const R: usize, const WHOLE: bool>(
+unsafe fn epilogue<S: Simd, const R: usize, const WHOLE: bool>(
     simd: S,
     strip: &Strip<'_>,
     first: usize,
     column: usize,
-    mut sums: [[S::i32s; 2]; R],
-) -> [[S::i32s; 2]; R] {
+    mut sums: Tile<S, R>,
+) -> Tile<S, R> {
     let len = if WHOLE { 2 * S::u8s::LEN } else { strip.columns.end - column };
     macro_rules! combine {
         ($rows:expr, |$sum:ident, $term:ident| $result:expr) => {

@@ -53,6 +53,7 @@ impl Small {
             out: Rows { start: out[..count * width].as_mut_ptr(), step: width },
             addends: &[],
             factor: None,
+            stretch: None,
             clamp: None,
         };
         // SAFETY: the strip describes just the three slices, whose rows are whole lines.

@@ -46,6 +46,8 @@ pub(super) struct Strip<'a> {
     pub addends: &'a [Rows],
     /// As in the plan, if the strip ends the depth.
     pub factor: Option<usize>,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only AVX2 has 16-bit sums"))]
+    pub stretch: Option<super::quads::Stretch>,
     pub clamp: Option<[f64; 2]>,
 }
 

@@ -9,11 +9,11 @@ use nd4r_kernels::{
 };
 use nd4r_types::DType;
 
-/// Checks `x` of `[rows, depth]` times `weights` of `[columns, depth]`.
-fn check(x: &[u8], weights: &[i8], depth: usize) {
+/// Checks `x` of `[rows, depth]`, less `zero`, times `weights` of `[columns, depth]`.
+fn check(x: &[u8], zero: u8, weights: &[i8], depth: usize) {
     let (rows, columns) = (x.len() / depth, weights.len() / depth);
     let dot = |row: &[u8], column: &[i8]| {
-        row.iter().zip(column).map(|(&x, &w)| (i32::from(x) - 3) * i32::from(w)).sum()
+        row.iter().zip(column).map(|(&x, &w)| (i32::from(x) - i32::from(zero)) * i32::from(w)).sum()
     };
     let expected: Vec<i32> =
         x.chunks(depth).flat_map(|row| weights.chunks(depth).map(move |column| dot(row, column))).collect();
@@ -26,7 +26,7 @@ fn check(x: &[u8], weights: &[i8], depth: usize) {
     let operands = Codes {
         input: x,
         weights: &packed,
-        input_zero: 3,
+        input_zero: zero,
         weight_zeros: &[0],
         input_scale: 1.0,
         weight_scales: &[],
@@ -53,22 +53,53 @@ fn no_place_of_large_weights_saturates_a_sum() {
         for (first, gap) in (0..depth * columns - 5).flat_map(|first| [1, 4, 5].map(|gap| (first, gap))) {
             let mut weights = vec![0; depth * columns];
             [weights[first], weights[first + gap]] = pair;
-            check(&vec![255; 13 * depth], &weights, depth);
+            check(&vec![255; 13 * depth], 3, &weights, depth);
+        }
+    }
+}
+
+fn noise(len: usize) -> impl Iterator<Item = u8> {
+    (0..len as u32).map(|at| ((at + 7).wrapping_pow(2).wrapping_mul(0x9E37_79B9) >> 24) as u8)
+}
+
+/// Each row is the zero point, but for a run of bytes that lie equally far from it.
+#[test]
+fn no_run_of_large_inputs_overflows_a_sum() {
+    let (rows, depth, columns) = (13, 128, 64);
+    for (zero, weight) in
+        [(0u8, 64), (255, 64), (100, -64), (0, -128), (0, 127), (120, 127), (200, 127), (200, 3)]
+    {
+        let weights = vec![weight; depth * columns];
+        for len in [2, 4, 16, 32, 64, 128] {
+            let bound = 32767 / i32::from(weight).abs() / (len as i32 / 2).max(2);
+            for distance in [bound, bound + 1, -bound, -bound - 1, 255] {
+                let mut x = vec![zero; rows * depth];
+                x[rows * depth - len..].fill((i32::from(zero) + distance).clamp(0, 255) as u8);
+                check(&x, zero, &weights, depth);
+            }
+        }
+    }
+}
+
+#[test]
+fn inputs_near_their_zero_point_are_exact() {
+    for [rows, depth, columns] in [[13, 16, 64], [14, 1104, 70], [12, 1152, 65], [263, 96, 81]] {
+        for (zero, spread, shift) in [(0, 3, 0), (128, 2, 1), (128, 5, 1), (250, 1, 1), (90, 3, 0)] {
+            let weights: Vec<i8> = noise(depth * columns).map(|byte| byte as i8 >> shift).collect();
+            let near = |byte| u8::saturating_add_signed(zero, byte as i8 >> (7 - spread));
+            check(&noise(rows * depth).map(near).collect::<Vec<_>>(), zero, &weights, depth);
         }
     }
 }
 
 #[test]
 fn awkward_sizes_are_exact() {
-    let noise = |len: usize| {
-        (0..len as u32).map(|at| ((at + 7).wrapping_pow(2).wrapping_mul(0x9E37_79B9) >> 24) as u8)
-    };
     for [rows, depth, columns] in
         [[1, 1, 1], [1, 2051, 70], [5, 7, 33], [14, 1100, 17], [270, 36, 9], [30, 64, 300]]
     {
         for shift in 0..3 {
             let weights: Vec<i8> = noise(depth * columns).map(|byte| byte as i8 >> shift).collect();
-            check(&noise(rows * depth).map(|byte| byte | 0xC0).collect::<Vec<_>>(), &weights, depth);
+            check(&noise(rows * depth).map(|byte| byte | 0xC0).collect::<Vec<_>>(), 3, &weights, depth);
         }
     }
 }
