@@ -119,3 +119,13 @@ fn paired_arithmetic_rounds_as_single_steps_do() {
         case.check(&(case.eager)(case.inputs).unwrap(), Tolerance::EXACT);
     }
 }
+
+#[test]
+fn a_gather_of_one_constant_position_is_a_view() {
+    let (x, last) = (wave(&[2, 3, 4]), Array::scalar(-1, DType::I32).unwrap());
+    for axis in -3..3 {
+        rewrites_to!([x, last] => x.take(last, axis), ["Pick"]);
+    }
+    let several = last.reshape(1).unwrap();
+    rewrites_to!([x, several] => x.take(several, 1), ["Gather"]);
+}

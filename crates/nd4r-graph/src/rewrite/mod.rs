@@ -14,6 +14,7 @@ mod merge;
 mod prepare;
 mod quantized;
 mod softmax;
+mod views;
 
 use crate::{Graph, Kind, Node, ValueId};
 use nd4r_ops::Context;
@@ -38,6 +39,7 @@ impl Graph {
         chains::fuse(self);
         epilogue::fuse_activations(self);
         chains::fuse_reductions(self);
+        views::replace_gathers(self);
         dead::remove(self);
     }
 
