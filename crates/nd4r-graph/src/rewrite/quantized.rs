@@ -114,11 +114,14 @@ fn scaled(graph: &mut Graph, facts: &Facts, earlier: &mut Earlier<'_>, node: &No
         };
         fits.then(|| (cast, sums, scale, IntegerProduct { scaled: true, ..op.clone() }))
     })?;
-    let one = graph.values.add_constant(Array::scalar(1, DType::F32).ok()?);
+    let factors = match found_factor(earlier, scale) {
+        Some((found, other)) => [found, other],
+        None => [graph.values.add_constant(Array::scalar(1, DType::F32).ok()?), scale],
+    };
     earlier.take(cast);
     let mut fused =
         Node { kind: Kind::Op(Arc::new(op)), outputs: node.outputs.clone(), ..earlier.take(sums) };
-    fused.inputs.extend([one, scale]);
+    fused.inputs.extend(factors);
     Some(fused)
 }
 
@@ -134,11 +137,15 @@ fn shape<'a>(
     earlier: &Earlier<'_>,
     value: ValueId,
 ) -> Option<&'a [usize]> {
-    let is_found = |value| {
-        earlier
-            .producer(value)
-            .is_some_and(|it| it.op::<DynamicQuantize>().is_some() && it.outputs[0] != value)
-    };
-    let factor = || earlier.producer(value)?.operand_pairs(Func::Mul).find(|&(found, _)| is_found(found));
-    if is_found(value) { Some(&[]) } else { facts.shape(graph, factor().map_or(value, |(_, other)| other)) }
+    let own = found_factor(earlier, value).map_or(value, |(_, other)| other);
+    if is_found(earlier, value) { Some(&[]) } else { facts.shape(graph, own) }
+}
+
+fn is_found(earlier: &Earlier<'_>, value: ValueId) -> bool {
+    earlier.producer(value).is_some_and(|it| it.op::<DynamicQuantize>().is_some() && it.outputs[0] != value)
+}
+
+/// The factors of a product, if the first is a scale that is found from a tensor.
+fn found_factor(earlier: &Earlier<'_>, value: ValueId) -> Option<(ValueId, ValueId)> {
+    earlier.producer(value)?.operand_pairs(Func::Mul).find(|&(found, _)| is_found(earlier, found))
 }

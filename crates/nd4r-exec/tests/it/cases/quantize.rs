@@ -139,7 +139,7 @@ fn products_of_decoded_bytes_are_rewritten() {
         let found = apply(DynamicQuantize, &[x])?;
         let sums = one(centre(), &[&found[0], &found[2]])?.matmul(one(centre(), &[w, zero])?)?;
         sums.cast(DType::F32)?.try_mul(found[1].try_mul(scale)?)?.try_add(scale)?.try_add(x)?.tanh()
-    }, ["DynamicQuantize", "Mul", "IntegerMatMul+Add+Add+Tanh"]);
+    }, ["DynamicQuantize", "IntegerMatMul+Add+Add+Tanh"]);
     let (x, number, down) = (noise(DType::I8, &[13, 9]), scales(&[]), scales(&[9, 1]));
     rewrites_to!([x, w, zero, number, down] => {
         one(dequantize(), &[x, zero, number])?.matmul(one(dequantize(), &[w, zero, down])?.transpose()?)
