@@ -23,6 +23,7 @@
 compile_error!("scalar registers keep narrow types in their low bytes, which assumes little-endian order");
 
 pub mod calibrate;
+mod carried;
 mod code;
 mod compile;
 mod datum;
@@ -40,6 +41,7 @@ mod run;
 mod runner;
 mod scalar;
 
+pub use carried::Carried;
 pub use datum::{Input, Outputs};
 pub use error::{Error, Result};
 pub use estimate::{Caveat, Estimate, FrameEstimate, Given, StepEstimate, Transfer, Unknown};

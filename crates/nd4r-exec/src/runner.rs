@@ -145,18 +145,29 @@ impl Runner {
         options: RunOptions<'_>,
         finish: impl FnOnce(&mut State, &Compiled) -> Result<T>,
     ) -> Result<T> {
+        let (mut state, program) = (self.take_state(inputs)?, &*self.program.0);
+        let outputs = program.budget.confine(|| {
+            state.run(program, inputs, options)?;
+            finish(&mut state, program)
+        })?;
+        self.keep_state(state);
+        Ok(outputs)
+    }
+
+    /// Checks the inputs of a run, and gives what it starts from.
+    #[inline]
+    pub(crate) fn take_state(&mut self, inputs: &[Input<'_>]) -> Result<Box<State>> {
         let (program, ports) = (&*self.program.0, self.program.inputs());
         if inputs.len() != ports.len() {
             return Err(Error::Input(format!("expected {} inputs, found {}", ports.len(), inputs.len())));
         }
         inputs.iter().zip(ports).try_for_each(|(input, port)| input.check(port))?;
-        let mut state = self.state.take().unwrap_or_else(|| Box::new(State::new(program)));
-        let outputs = program.budget.confine(|| {
-            state.run(program, inputs, options)?;
-            finish(&mut state, program)
-        })?;
+        Ok(self.state.take().unwrap_or_else(|| Box::new(State::new(program))))
+    }
+
+    #[inline]
+    pub(crate) fn keep_state(&mut self, state: Box<State>) {
         self.state = Some(state);
-        Ok(outputs)
     }
 
     /// The bytes that it holds for intermediate values and scratch space.

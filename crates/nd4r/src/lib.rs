@@ -33,7 +33,7 @@ pub use error::{Error, Result};
 pub use nd4r_array::{self as array, Array, ArrayView, ArrayViewMut, DType, Scalar};
 #[cfg(feature = "exec")]
 pub use nd4r_exec::{
-    self as exec, Options, Pool, Program, ProgramFile, RunOptions, Runner, calibrate::use_profile,
+    self as exec, Carried, Options, Pool, Program, ProgramFile, RunOptions, Runner, calibrate::use_profile,
 };
 #[cfg(feature = "exec")]
 pub use nd4r_graph::{self as graph, Builder, Dim, Value};

@@ -111,7 +111,7 @@ impl Segment {
         {
             Some(Work::Run(running)) => Work::run(running.step, running.kernel, task, store),
             Some(view) => view,
-            None => bind_op(task, store, run)?,
+            None => bind_op(task, store, run).map(|work| store.within_rooms(task, work))?,
         };
         let late = matches!(&work, Work::Run(it) if it.step.layouts().is_empty());
         if let Work::Run(running) = &work {

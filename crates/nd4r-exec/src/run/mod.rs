@@ -16,6 +16,7 @@ mod outputs;
 mod parts;
 mod plan;
 mod residency;
+mod rooms;
 mod segment;
 mod store;
 
@@ -24,7 +25,7 @@ use std::time::Instant;
 use nd4r_array::Shape;
 use nd4r_graph::Port;
 
-pub(crate) use self::dry::foresee;
+pub(crate) use self::{dry::foresee, rooms::Room};
 use self::{observe::OpenFrame, offload::Offload, parts::Cursor, segment::Segment, store::Store};
 use crate::{Datum, FrameState, Input, Result, RunOptions, code::Code, program::Compiled};
 
@@ -84,6 +85,7 @@ impl State {
             profile.begin_run(code);
         }
         self.admit(code, program.graph.inputs(), inputs)?;
+        self.store.enter_rooms(code);
         let span = tracing::trace_span!("run").entered();
         let observed = program.check_finite || options.profile.is_some() || !span.is_disabled();
         let mut run = Run { program, inputs, options, deadline, fuel: 0, observed, open: Vec::new() };

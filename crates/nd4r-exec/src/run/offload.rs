@@ -208,6 +208,7 @@ impl Segment {
                 return Ok(());
             }
             Work::Run(running) => running,
+            Work::Extend(_) => unreachable!("a run with a device borrows no room"),
         };
         let (task, checked) = (&run.program.code.tasks[*number], run.program.check_finite);
         if running.kernel.is_none() || checked {

@@ -13,19 +13,22 @@ use super::{
 use crate::{Datum, Error, Input, Result, code::SlotId, program::Compiled};
 
 impl State {
+    /// An output that stays in its room is absent.
     pub(crate) fn take_outputs(&mut self, program: &Compiled, inputs: &[Input<'_>]) -> Result<Vec<Datum>> {
         let (store, slots) = (&mut self.store, &program.code.outputs);
         let mut outputs = Vec::with_capacity(slots.len());
         for (position, &slot) in slots.iter().enumerate() {
-            outputs.push(match store.slots[slot].is_tensor {
-                true => Datum::Tensor(store.take_tensor(
-                    slot,
-                    &slots[position + 1..],
-                    inputs,
-                    &program.context,
-                )?),
-                false => store.data[slot].clone(),
-            });
+            outputs.push(
+                match store.slots[slot].is_tensor && !store.stays_in_room(position, &program.code) {
+                    true => Datum::Tensor(store.take_tensor(
+                        slot,
+                        &slots[position + 1..],
+                        inputs,
+                        &program.context,
+                    )?),
+                    false => store.data[slot].clone(),
+                },
+            );
         }
         store.drop_lists();
         Ok(outputs)

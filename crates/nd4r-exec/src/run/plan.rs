@@ -37,6 +37,7 @@ pub(super) fn plan(steps: &mut [Bound], end: usize, code: &Code, store: &Store) 
                     *last_read = code.slots[to].last_read.max(*last_read);
                 }
             }
+            Work::Extend(_) => {}
             Work::Run(_) => {
                 for slot in code.tasks[*task].outputs.clone() {
                     let root = planner.extents.len();

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::{
     Run,
+    rooms::Extension,
     store::{Location, Place, Slot, Store},
 };
 use crate::{
@@ -54,6 +55,7 @@ pub(super) enum Work {
         range: Range<usize>,
     },
     Run(Running),
+    Extend(Box<Extension>),
 }
 
 pub(super) struct Running {
@@ -113,6 +115,7 @@ impl Segment {
         for Bound { task, work, .. } in &self.steps {
             match work {
                 Work::View { from, to, range } => store.refer(*to, *from, range),
+                Work::Extend(extension) => extension.run(store, run).map_err(|error| (*task, error))?,
                 Work::Run(running) => {
                     let own = &run.program.code.tasks[*task];
                     let outcome = match run.observed {

@@ -11,6 +11,7 @@ use nd4r_memory::Buffer;
 use nd4r_ops::{Context, View, movement::Contiguous};
 use smallvec::SmallVec;
 
+use super::rooms::Rooms;
 use crate::{
     Datum, Input, Result,
     code::{Code, Move, SlotId},
@@ -34,6 +35,7 @@ pub(super) struct Store {
     pub(super) data: Vec<Datum>,
     /// The slots of lists and optionals.
     pub(super) holders: Vec<SlotId>,
+    pub(super) rooms: Rooms,
 }
 
 pub(super) struct Slot {
@@ -104,6 +106,7 @@ impl Store {
             known: vec![None; count],
             data: vec![Datum::Absent; count],
             holders: (0..count).filter(|&slot| !code.slots[slot].ty.is_tensor()).collect(),
+            rooms: Rooms::default(),
         };
         code.constants.iter().for_each(|(slot, array)| store.set_known(*slot, array.clone()));
         store

@@ -5,6 +5,7 @@ mod harness;
 
 mod allocation;
 mod budgets;
+mod carried;
 mod cases;
 mod control;
 mod costs;

@@ -1,6 +1,9 @@
 //! What ONNX's node tests leave out of recurrent layers, transformers and trees: free shapes and bad input.
 
+use std::collections::HashSet;
+
 use nd4r_array::{Array, DType, Tolerance, compare, prelude::*};
+use nd4r_exec::{Carried, Program};
 use nd4r_onnx::Model;
 
 use crate::{Test, array, run, writer::*};
@@ -193,4 +196,52 @@ fn broken_trees_and_strings_are_refused() {
     assert_refused(tree(0, 1, 2), &x, "votes for target 2");
     assert_refused(tree(2, 1, 0), &x, "feature 2, but a row has only 2");
     assert_refused(with_texts(tree(0, 1, 0), "classlabels_strings", &["cat", "dog"]), &x, "holds strings");
+}
+
+#[test]
+fn attention_operators_append_to_a_carried_cache_where_it_lies() -> Test {
+    let microsoft = |node: Message| node.with_int("num_heads", 2).bytes(7, "com.microsoft");
+    let (pair, stacked) = (["y", "present_key", "present_value"], ["y", "present_key"]);
+    let standard = node("Attention", &["x", "x", "x", "", "past_key", "past_value"], &pair);
+    let cases: [(Message, &[&str], &[usize]); 3] = [
+        (standard.with_int("q_num_heads", 2).with_int("kv_num_heads", 2), &pair, &[1, 2, 0, 3]),
+        (
+            microsoft(node(
+                "MultiHeadAttention",
+                &["x", "x", "x", "", "", "", "past_key", "past_value"],
+                &pair,
+            )),
+            &pair,
+            &[1, 2, 0, 3],
+        ),
+        (microsoft(node("Attention", &["x", "w", "", "", "past_key"], &stacked)), &stacked, &[2, 1, 2, 0, 3]),
+    ];
+    let waves =
+        |len: usize, seed: usize| (0..len).map(|at| ((at * 5 + seed) as f32).sin()).collect::<Vec<_>>();
+    for (attention, outputs, empty) in cases {
+        let pasts = &["past_key", "past_value"][..outputs.len() - 1];
+        let declared: Vec<_> = ["x"].iter().chain(pasts).map(|name| unshaped(name, FLOAT)).collect();
+        let graph =
+            graph(&declared, &[attention], outputs).with_weight(floats("w", &[6, 18], &waves(108, 0)));
+        let bytes =
+            Message(model(24, graph)).bytes(8, Message::default().bytes(1, "com.microsoft").int(2, 1)).0;
+        let program = Program::compile(Model::from_bytes(&bytes)?.into_graph()?)?;
+        let (mut runner, mut cache, mut addresses) = (program.runner(), Carried::default(), HashSet::new());
+        let mut plain = vec![Array::zeros(empty, DType::F32)?; pasts.len()];
+        pasts
+            .iter()
+            .zip(&outputs[1..])
+            .for_each(|(&past, &present)| cache.insert(past, present, plain[0].clone()));
+        for count in [20, 1, 1, 2, 1] {
+            let x = Array::from_vec(waves(6 * count, plain[0].len()), &[1, count, 6])?;
+            let found = runner.run_carrying(&mut cache, [("x", &x)], Default::default())?;
+            let expected = program.runner().run(pasts.iter().copied().zip(&plain).chain([("x", &x)]))?;
+            plain = outputs[1..].iter().map(|&name| expected[name].clone()).collect();
+            let held: Vec<_> = pasts.iter().filter_map(|past| cache.get(past)).collect();
+            assert_eq!((&found["y"], &held), (&expected["y"], &plain));
+            addresses.extend(held.iter().map(|array| array.bytes().as_ptr()));
+        }
+        assert_eq!(addresses.len(), pasts.len());
+    }
+    Ok(())
 }

@@ -98,6 +98,7 @@ impl Dry<'_> {
         }
         match (work, &values) {
             (Work::View { from, to, range }, _) => self.state.store.refer(*to, *from, range),
+            (Work::Extend(_), _) => unreachable!("an estimate borrows no room"),
             (Work::Run(_), None) if is_late => self.lose_outputs(task),
             (Work::Run(_), Some(values)) if is_late => {
                 for (slot, value) in task.outputs.clone().zip(values) {
