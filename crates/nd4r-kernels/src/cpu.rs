@@ -11,7 +11,7 @@ use crate::{Chunks, Isa, Split, team::Team};
 /// The most threads that a [`Cpu`] may have.
 const MAX_THREADS: usize = 1024;
 
-/// Where kernels run. Clones share the threads.
+/// Where kernels run. Clones share the threads. A forked process starts them anew.
 #[derive(Clone)]
 pub struct Cpu {
     isa: Isa,

@@ -18,6 +18,7 @@ pub mod sparse;
 pub mod window;
 
 mod cpu;
+mod fork;
 mod simd;
 mod split;
 mod team;

@@ -6,7 +6,7 @@
 
 use std::{
     any::Any,
-    hint,
+    hint, mem,
     panic::{self, AssertUnwindSafe},
     ptr,
     sync::{
@@ -21,6 +21,8 @@ use std::{
 };
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::fork::Generation;
 
 /// How long a helper watches for another loop. It spans the serial steps between two parallel ones.
 const LINGER: Duration = Duration::from_micros(500);
@@ -38,6 +40,9 @@ pub(crate) struct Team {
     awake: AtomicUsize,
     /// The next task in each thread's own stretch.
     cursors: Box<[Padded<AtomicUsize>]>,
+    born: Generation,
+    /// Takes over in a forked process, where the threads are gone and all of the above may be stuck.
+    heir: OnceLock<Arc<Team>>,
 }
 
 struct Job<'a> {
@@ -60,6 +65,8 @@ impl Team {
             joined: Padded::default(),
             awake: AtomicUsize::new(0),
             cursors: (0..size).map(|_| Padded::default()).collect(),
+            born: Generation::now(),
+            heir: OnceLock::new(),
         })
     }
 
@@ -69,6 +76,9 @@ impl Team {
 
     /// Calls `task(number, thread)` once for each number below `count`, unless the team is busy.
     pub(crate) fn try_run(self: &Arc<Self>, count: usize, task: &(dyn Fn(usize, usize) + Sync)) -> bool {
+        if self.born.is_past() {
+            return self.heir.get_or_init(|| Self::new(self.size())).try_run(count, task);
+        }
         if self.taken.0.swap(true, Acquire) {
             return false;
         }
@@ -138,6 +148,15 @@ impl Team {
             self.joined.0.fetch_sub(1, Release);
         }
         self.awake.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        // Stopping a pool takes locks that its threads may have held at the fork.
+        if self.born.is_past() {
+            mem::forget(self.pool.take());
+        }
     }
 }
 

@@ -24,7 +24,27 @@ thread_local! {
 /// Oldest first.
 fn large_blocks() -> MutexGuard<'static, Vec<Block>> {
     static BLOCKS: Mutex<Vec<Block>> = Mutex::new(Vec::new());
+    #[cfg(target_os = "linux")]
+    lock_during_forks();
     BLOCKS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A child that was forked while another thread had the large blocks would wait for them for ever.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "it registers handlers with the C library")]
+fn lock_during_forks() {
+    use std::{cell::Cell, sync::Once};
+
+    thread_local!(static HELD: Cell<Option<MutexGuard<'static, Vec<Block>>>> = const { Cell::new(None) });
+    extern "C" fn lock() {
+        let _ = HELD.try_with(|held| held.set(Some(large_blocks())));
+    }
+    extern "C" fn unlock() {
+        let _ = HELD.try_with(Cell::take);
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: the handlers are safe functions, and the one in the child only releases a futex.
+    REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) });
 }
 
 /// Frees the large blocks that are kept for [`Buffer::recycled`](crate::Buffer::recycled): at most 128 MiB.
