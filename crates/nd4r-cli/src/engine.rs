@@ -10,7 +10,7 @@ use std::{
 use clap::{Args, ValueEnum};
 use nd4r::{
     Cpu, Options, RunOptions,
-    memory::{Budget, budget},
+    memory::{Budget, ByteCount, budget},
 };
 
 use crate::{Result, Status};
@@ -90,12 +90,5 @@ pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn parse_size(text: &str) -> Result<usize, &'static str> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let unit = unit.strip_suffix('b').unwrap_or(unit);
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
-    match (number.trim().parse::<f64>(), ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)) {
-        (Ok(number), Some(power)) if number >= 0.0 => Ok((number * base.powi(power as i32)) as usize),
-        _ => Err("expected a size such as 200MB, 1.5GiB or 4096"),
-    }
+    text.parse().map(|ByteCount(bytes)| bytes)
 }

@@ -1,6 +1,6 @@
 //! Figures that the operating system keeps about memory.
 
-use std::{fmt, ops::Sub};
+use std::{fmt, ops::Sub, str::FromStr};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -135,13 +135,34 @@ fn survey(facts: ProcessRefreshKind) -> Option<(System, Pid)> {
     Some((system, pid))
 }
 
-/// Prints a number of bytes for people, in powers of 1000.
+/// A number of bytes as people write it. It prints in powers of 1000.
 ///
 /// ```
 /// assert_eq!(nd4r_memory::ByteCount(46_800_000).to_string(), "46.8 MB");
+/// assert_eq!("1.5 KiB".parse(), Ok(nd4r_memory::ByteCount(1536)));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ByteCount(pub usize);
+
+impl FromStr for ByteCount {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim().to_ascii_lowercase();
+        let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+        let unit = unit.strip_suffix('b').unwrap_or(unit);
+        let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
+        match (
+            number.trim().parse::<f64>(),
+            ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix),
+        ) {
+            (Ok(number), Some(power)) if number >= 0.0 => {
+                Ok(Self((number * base.powi(power as i32)) as usize))
+            }
+            _ => Err("expected a size such as 200MB, 1.5GiB or 4096"),
+        }
+    }
+}
 
 impl fmt::Display for ByteCount {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
