@@ -234,7 +234,7 @@ impl Shared {
 
     /// Only the first in line is ever admitted, so small requests cannot starve a large one.
     fn wait(&self, ticket: u64, request: &Request<'_>, need: Need) -> Result<Worker> {
-        let (mut roster, mut first_alone) = (lock(&self.roster), None);
+        let mut first_alone = None;
         loop {
             if request.cancel.is_some_and(Cancel::is_cancelled) {
                 return Err(Error::Cancelled);
@@ -242,6 +242,7 @@ impl Shared {
             if request.time_left() == Some(Duration::ZERO) {
                 return Err(Error::TimedOut(Duration::ZERO));
             }
+            let mut roster = lock(&self.roster);
             let most = if need.alone { 1 } else { self.options.runners.get() };
             let is_due = roster.waiting[0] == ticket
                 && roster.running.len() < most
@@ -256,12 +257,10 @@ impl Shared {
                 }
             }
             let glance = (is_due || request.cancel.is_some()).then_some(GLANCE);
-            roster = match glance.into_iter().chain(request.time_left()).min() {
-                Some(time) => {
-                    self.changed.wait_timeout(roster, time).unwrap_or_else(PoisonError::into_inner).0
-                }
-                None => self.changed.wait(roster).unwrap_or_else(PoisonError::into_inner),
-            };
+            match glance.into_iter().chain(request.time_left()).min() {
+                Some(time) => drop(self.changed.wait_timeout(roster, time)),
+                None => drop(self.changed.wait(roster)),
+            }
         }
     }
 

@@ -44,18 +44,41 @@ pub struct RunOptions<'a> {
 }
 
 /// A flag that stops the runs that it is given to. Clones share it.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+#[derive(Clone)]
+pub struct Cancel(Arc<Flag<dyn Fn() -> bool + Send + Sync>>);
+
+struct Flag<F: ?Sized> {
+    is_set: AtomicBool,
+    condition: F,
+}
 
 impl Cancel {
-    /// Makes those runs return [`Error::Cancelled`].
-    pub fn cancel(&self) {
-        self.0.store(true, Relaxed);
+    /// A flag that also counts as set while `condition` holds. The thread that called the run asks it between
+    /// steps, every few tens of microseconds of work, and holds no lock meanwhile.
+    pub fn when(condition: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Flag { is_set: AtomicBool::new(false), condition }))
     }
 
-    /// Whether [`cancel`](Self::cancel) was called.
+    /// Makes those runs return [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.is_set.store(true, Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) was called, or the [condition](Self::when) holds.
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Relaxed)
+        self.0.is_set.load(Relaxed) || (self.0.condition)()
+    }
+}
+
+impl Default for Cancel {
+    fn default() -> Self {
+        Self::when(|| false)
+    }
+}
+
+impl fmt::Debug for Cancel {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Cancel").field(&self.0.is_set).finish()
     }
 }
 
@@ -204,8 +227,8 @@ impl Program {
         Ok(())
     }
 
-    /// Inputs usually come in order, and so `likely` is tried first.
-    pub(crate) fn position_of(&self, name: &str, likely: usize) -> Result<usize> {
+    /// Where the input of this name is among [`inputs`](Self::inputs). Position `likely` is tried first.
+    pub fn position_of(&self, name: &str, likely: usize) -> Result<usize> {
         let ports = self.inputs();
         if ports.get(likely).is_some_and(|port| port.name == name) {
             return Ok(likely);

@@ -185,6 +185,15 @@ fn a_request_waits_for_room_in_order_and_can_give_up() {
 }
 
 #[test]
+fn a_condition_stops_a_run_and_may_use_its_pool() {
+    let pool = pool_of(within(10 * MB, square()), 1);
+    let watched = pool.clone();
+    let once_running = Cancel::when(move || watched.load() == (0, 1));
+    let outcome = pool.run_with(named(&request(2, i64::MAX, 0)), Some(&once_running), Some(PATIENCE));
+    assert_eq!(outcome.map(drop), Err(Error::Cancelled));
+}
+
+#[test]
 fn runs_that_outgrow_their_estimates_fail_only_if_they_would_alone() {
     let (pool, (sender, lens)) = (pool_of(within(8 * MB, doubling()), 8), mpsc::channel());
     thread::scope(|scope| {
