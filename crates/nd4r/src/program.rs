@@ -30,9 +30,7 @@ pub fn load_program_with(path: impl AsRef<Path>, options: Options) -> Result<Pro
 pub fn load_program_from_bytes(bytes: &[u8], options: Options) -> Result<Program> {
     #[cfg(feature = "onnx")]
     if !bytes.starts_with(&ProgramFile::SIGNATURE) {
-        let graph = options.budget.confine(|| {
-            nd4r_onnx::Model::from_bytes(bytes)?.with_ops(with_decoder(Registry::default())).into_graph()
-        })?;
+        let graph = options.budget.confine(|| load_graph_from_bytes(bytes))?;
         return Ok(Program::compile_with(graph, options)?);
     }
     Ok(ProgramFile::from_bytes(bytes)?.with_ops(with_decoder(Registry::standard())).load(options)?)
@@ -45,6 +43,16 @@ pub fn load_graph(path: impl AsRef<Path>) -> Result<Graph> {
         return Ok(open_model(path)?.into_graph()?);
     }
     Ok(ProgramFile::open(path)?.with_ops(with_decoder(Registry::standard())).graph()?)
+}
+
+/// [`load_graph`] for a file that is in memory.
+pub fn load_graph_from_bytes(bytes: &[u8]) -> Result<Graph> {
+    #[cfg(feature = "onnx")]
+    if !bytes.starts_with(&ProgramFile::SIGNATURE) {
+        let model = nd4r_onnx::Model::from_bytes(bytes)?;
+        return Ok(model.with_ops(with_decoder(Registry::default())).into_graph()?);
+    }
+    Ok(ProgramFile::from_bytes(bytes)?.with_ops(with_decoder(Registry::standard())).graph()?)
 }
 
 /// [`Model::open`](nd4r_onnx::Model::open), with the ops that this crate adds.

@@ -37,6 +37,9 @@ pub enum FileCause {
     /// A checksum or a length is wrong.
     #[error("damaged: {0}")]
     Damaged(String),
+    /// It has no portable part, and its prepared part has this key.
+    #[error("the file holds no portable part, only a program that was prepared for {0}")]
+    OnlyPrepared(String),
     /// Its graph cannot be stored, read or compiled.
     #[error(transparent)]
     Program(Box<crate::Error>),

@@ -26,7 +26,7 @@ const LARGEST_INDEX: usize = 256 << 20;
 pub(super) struct Header {
     signature: [u8; 8],
     pub(super) version: u32,
-    index_checksum: u32,
+    pub(super) index_checksum: u32,
     index_start: u64,
     index_len: u64,
 }
@@ -54,7 +54,7 @@ pub(super) struct Section {
     pub(super) checksum: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Part {
     /// The section that holds the graph's structure.
     pub(super) graph: usize,
@@ -62,7 +62,7 @@ pub(super) struct Part {
 }
 
 /// A constant that fills its section.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Tensor {
     pub(super) section: usize,
     #[serde(deserialize_with = "text")]

@@ -16,6 +16,7 @@ use std::{
 
 use error::Result;
 pub use error::{FileCause, FileError};
+use format::Index;
 use nd4r_graph::Graph;
 use nd4r_memory::Storage;
 use nd4r_ops::{Cpu, Registry};
@@ -60,6 +61,8 @@ pub struct FileSummary {
     pub version: u32,
     /// The length of the file.
     pub bytes: u64,
+    /// The checksum of the index, which holds those of all else. It tells one file's contents from another's.
+    pub checksum: u32,
     /// The size of the portable part's weights.
     pub portable_bytes: usize,
     /// The size of the prepared part's weights. Those that needed no packing are stored once for both parts.
@@ -80,6 +83,12 @@ impl<'a> ProgramFile<'a> {
         options: Options,
     ) -> Result<Program, FileError> {
         Ok(write::write(&mut output, graph, options)?)
+    }
+
+    /// Writes a program whose graph is no longer to be had. The file has no portable part, and so loads only where
+    /// its [key](Self::key) is the same.
+    pub fn write_prepared(mut output: impl Write + Seek, program: &Program) -> Result<(), FileError> {
+        Ok(write::write_prepared(&mut output, program)?)
     }
 
     /// Opens a file. What is loaded from it is a copy, which does not depend on the file.
@@ -137,7 +146,7 @@ impl<'a> ProgramFile<'a> {
             match reader.graph(&prepared.part, Placement::Together, registry, &options.cpu) {
                 Ok(graph) => return self.compile(graph, Options { rewrites: false, ..options }),
                 // If the portable part has the same fault, it is reported from there.
-                Err(FileCause::Program(_)) => {}
+                Err(FileCause::Program(_)) if self.only_prepared().is_none() => {}
                 Err(cause) => return Err(self.locate(cause)),
             }
         }
@@ -162,6 +171,7 @@ impl<'a> ProgramFile<'a> {
         FileSummary {
             version: header.version,
             bytes: header.index().end,
+            checksum: header.index_checksum,
             portable_bytes: self.reader.weight_bytes(&index.portable),
             prepared_bytes: index.prepared.as_ref().map_or(0, |it| self.reader.weight_bytes(&it.part)),
             key: index.prepared.as_ref().map(|it| it.key.clone()),
@@ -171,12 +181,25 @@ impl<'a> ProgramFile<'a> {
     /// What a prepared part must have been made by, to serve these options: the engine's version, a fingerprint
     /// of its sources, and the instruction set. `None` if the options prepare nothing, or do so for a device.
     pub fn key(options: &Options) -> Option<String> {
-        let engine = concat!("nd4r ", env!("CARGO_PKG_VERSION"), "+", env!("ND4R_FINGERPRINT"));
         let prepares = options.rewrites && !options.check_finite && options.device.is_none();
-        prepares.then(|| format!("{engine} {} {}", env::consts::ARCH, options.cpu.isa()))
+        prepares.then(|| Self::key_for(&options.cpu))
+    }
+
+    fn key_for(cpu: &Cpu) -> String {
+        let engine = concat!("nd4r ", env!("CARGO_PKG_VERSION"), "+", env!("ND4R_FINGERPRINT"));
+        format!("{engine} {} {}", env::consts::ARCH, cpu.isa())
+    }
+
+    /// The key, if there is no portable part.
+    fn only_prepared(&self) -> Option<&str> {
+        let Index { portable, prepared, .. } = &self.reader.index;
+        prepared.as_ref().filter(|it| it.part.graph == portable.graph).map(|it| &*it.key)
     }
 
     fn portable(&self, cpu: &Cpu) -> Result<Graph, FileError> {
+        if let Some(key) = self.only_prepared() {
+            return Err(self.locate(FileCause::OnlyPrepared(key.to_owned())));
+        }
         let graph = self.reader.graph(&self.reader.index.portable, Placement::Apart, &self.registry, cpu);
         graph.map_err(|cause| self.locate(cause))
     }

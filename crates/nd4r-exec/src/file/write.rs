@@ -25,33 +25,50 @@ pub(super) fn write(output: &mut dyn Output, graph: Graph, options: Options) -> 
             nd4r_ops::invalid!("a compiled graph is not portable; save the one that it came from").into()
         );
     }
-    let start = output.stream_position()?;
-    output.write_all(&[0; Header::LEN])?;
-    let mut writer = Writer { output, sections: Vec::new(), written: HashMap::new() };
+    let mut writer = Writer::begin(output)?;
     let portable = writer.part(&graph)?;
     let key = ProgramFile::key(&options);
     let program = Program::compile_with(graph, options)?;
     let prepared =
         key.map(|key| writer.part(program.graph()).map(|part| Prepared { key, part })).transpose()?;
-    let index = Index { sections: writer.sections, portable, prepared }.encode();
-    let header = Header::new(output.stream_position()? - start, &index);
-    output.write_all(&index)?;
-    output.seek(SeekFrom::Start(start))?;
-    output.write_all(&header.encode())?;
-    output.seek(SeekFrom::Start(start + header.index().end))?;
-    output.flush()?;
+    writer.finish(portable, prepared)?;
     Ok(program)
+}
+
+/// The index says that there is no portable part by naming the prepared one in its place.
+pub(super) fn write_prepared(output: &mut dyn Output, program: &Program) -> Result<()> {
+    let mut writer = Writer::begin(output)?;
+    let (key, part) = (ProgramFile::key_for(program.cpu()), writer.part(program.graph())?);
+    Ok(writer.finish(part.clone(), Some(Prepared { key, part }))?)
 }
 
 struct Writer<'a> {
     output: &'a mut dyn Output,
+    start: u64,
     sections: Vec<Section>,
     /// The section of each weight, by its address: holding the weight itself would keep it alive. The checksum
     /// tells it from another that took its place in memory.
     written: HashMap<(usize, Section), usize>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn begin(output: &'a mut dyn Output) -> io::Result<Self> {
+        let start = output.stream_position()?;
+        output.write_all(&[0; Header::LEN])?;
+        Ok(Self { output, start, sections: Vec::new(), written: HashMap::new() })
+    }
+
+    fn finish(self, portable: Part, prepared: Option<Prepared>) -> io::Result<()> {
+        let Self { output, start, sections, .. } = self;
+        let index = Index { sections, portable, prepared }.encode();
+        let header = Header::new(output.stream_position()? - start, &index);
+        output.write_all(&index)?;
+        output.seek(SeekFrom::Start(start))?;
+        output.write_all(&header.encode())?;
+        output.seek(SeekFrom::Start(start + header.index().end))?;
+        output.flush()
+    }
+
     fn part(&mut self, graph: &Graph) -> Result<Part> {
         let (structure, arrays) = graph.encode()?;
         let graph = self.append(&structure, Section::of(&structure))?;

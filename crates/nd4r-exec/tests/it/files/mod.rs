@@ -196,3 +196,17 @@ fn a_compiled_graph_is_not_saved_as_portable() -> Test {
     assert!(refusal.to_string().contains("not portable"), "{refusal}");
     Ok(())
 }
+
+#[test]
+fn a_file_without_a_portable_part_serves_only_its_own_key() -> Test {
+    let (program, mut bytes) = (Program::compile_with(layers(2, 64), serial())?, Cursor::new(Vec::new()));
+    ProgramFile::write_prepared(&mut bytes, &program)?;
+    let (file, x) = (ProgramFile::from_bytes(bytes.get_ref())?, pattern(&[1, 64], 9));
+    assert_eq!(file.load(serial())?.runner().run([("x", &x)])?[0], program.runner().run([("x", &x)])?[0]);
+
+    let error = file.load(Options { rewrites: false, ..serial() }).unwrap_err().to_string();
+    assert!(error.contains("no portable part") && error.ends_with(&file.summary().key.unwrap()), "{error}");
+    let error = file.load(Options { budget: Budget::new(1000), ..serial() }).unwrap_err().to_string();
+    assert!(error.contains("out of memory"), "{error}");
+    Ok(())
+}
