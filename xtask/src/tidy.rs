@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Each crate, and those directly beneath it. It may also use what those may.
-const LAYERS: [(&str, &[&str]); 13] = [
+const LAYERS: [(&str, &[&str]); 14] = [
     ("nd4r-indexing", &[]),
     ("nd4r-types", &[]),
     ("nd4r-memory", &[]),
@@ -26,6 +26,7 @@ const LAYERS: [(&str, &[&str]); 13] = [
     ("nd4r-onnx", &["nd4r-graph"]),
     ("nd4r", &["nd4r-exec", "nd4r-io", "nd4r-onnx"]),
     ("nd4r-cli", &["nd4r"]),
+    ("nd4r-py", &["nd4r"]),
 ];
 
 /// What must not be compiled for a crate with these flags, however indirectly.
@@ -39,8 +40,8 @@ const ABSENT: [(&str, &[&str]); 5] = [
 
 pub fn run() -> Result {
     let metadata: Value = serde_json::from_str(&cargo("metadata --no-deps --format-version 1").text()?)?;
-    let published =
-        metadata["packages"].as_array().into_iter().flatten().filter(|package| package["publish"].is_null());
+    let is_published = |package: &&Value| package["publish"].is_null() || package["name"] == "nd4r-py";
+    let published = metadata["packages"].as_array().into_iter().flatten().filter(is_published);
     let mut faults: Vec<_> = published.flat_map(wrong_edges).collect();
     for (selection, forbidden) in ABSENT {
         let tree = cargo(&format!("tree --edges normal,build --prefix none --package {selection}")).text()?;
@@ -61,8 +62,9 @@ fn wrong_edges(package: &Value) -> Vec<String> {
     let Some(allowed) = beneath(name) else { return vec![format!("{name} has no row in LAYERS")] };
     let normal = package["dependencies"].as_array().into_iter().flatten().filter(|it| it["kind"] != "dev");
     let own = normal.filter_map(|it| it["name"].as_str()).filter(|used| used.starts_with("nd4r"));
-    // The command sees only what users see.
-    let wrong = own.filter(|used| !allowed.contains(used) || (name == "nd4r-cli" && *used != "nd4r"));
+    // The command and the Python package see only what users see.
+    let is_a_user = ["nd4r-cli", "nd4r-py"].contains(&name);
+    let wrong = own.filter(|used| !allowed.contains(used) || (is_a_user && *used != "nd4r"));
     wrong.map(|used| format!("{name} must not depend on {used}")).collect()
 }
 
