@@ -6,7 +6,10 @@ use std::{
     sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
-use crate::{Chunks, Isa, Split, team::Team};
+use crate::{
+    Chunks, Isa, Split,
+    team::{Task, Team, Turn},
+};
 
 /// The most threads that a [`Cpu`] may have.
 const MAX_THREADS: usize = 1024;
@@ -89,7 +92,7 @@ impl Cpu {
     #[inline]
     pub fn for_each<P: Split>(&self, parts: P, task: impl Fn(usize, P::Part) + Sync) {
         // SAFETY: `run` passes each number below the count once.
-        self.run(parts.count(), &|number, _| task(number, unsafe { parts.part(number) }));
+        self.run(parts.count(), &|Turn { number, .. }| task(number, unsafe { parts.part(number) }));
     }
 
     /// Like [`for_each`](Self::for_each), for tasks that can fail. All parts run, and the error is that of the
@@ -132,17 +135,22 @@ impl Cpu {
         scratch: &mut [u8],
         task: impl Fn(usize, P::Part, &mut [u8]) + Sync,
     ) {
+        self.take_turns(parts.count(), scratch, |Turn { number, .. }, share| {
+            // SAFETY: each number below the count is passed once.
+            task(number, unsafe { parts.part(number) }, share)
+        });
+    }
+
+    /// The same for tasks that use what the thread's previous task has left in its share.
+    #[inline]
+    pub(crate) fn take_turns(&self, count: usize, scratch: &mut [u8], task: impl Fn(Turn, &mut [u8]) + Sync) {
         let share = match self.threads() {
             1 => scratch.len(),
             threads => scratch.len() / threads / 64 * 64,
         };
         let shares = Chunks::new(scratch, share);
-        self.run(parts.count(), &|number, thread| {
-            // SAFETY: `run` passes each number below the count once. A thread's number is its own, and its
-            // share is borrowed for one task at a time.
-            let (part, share) = unsafe { (parts.part(number), shares.part(thread)) };
-            task(number, part, share);
-        });
+        // SAFETY: a thread's number is its own, and its share is borrowed for one task at a time.
+        self.run(count, &|turn| task(turn, unsafe { shares.part(turn.thread) }));
     }
 
     /// The scratch size that gives each thread `bytes`, starting on a cache line of its own.
@@ -152,9 +160,9 @@ impl Cpu {
     }
 
     #[inline]
-    fn run(&self, count: usize, task: &(dyn Fn(usize, usize) + Sync)) {
+    fn run(&self, count: usize, task: Task<'_>) {
         if !self.team.as_ref().is_some_and(|team| count > 1 && team.try_run(count, task)) {
-            (0..count).for_each(|number| task(number, 0));
+            (0..count).for_each(|number| task(Turn { number, thread: 0, previous: number.checked_sub(1) }));
         }
     }
 }
