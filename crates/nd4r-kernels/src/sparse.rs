@@ -121,6 +121,7 @@ impl<T: Pod + Add<Output = T> + Mul<Output = T>> Product<'_, T> {
         for (row, mut output) in (first..).zip(output.chunks_exact_mut(self.width)) {
             let entries = self.entries(row)?;
             output = self.strips::<32>(&entries, output)?;
+            output = self.strips::<16>(&entries, output)?;
             output = self.strips::<8>(&entries, output)?;
             output = self.strips::<2>(&entries, output)?;
             self.strips::<1>(&entries, output)?;

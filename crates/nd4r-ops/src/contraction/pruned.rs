@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use nd4r_indexing::{Layout, Shape, element_count};
 use nd4r_kernels::{
+    Chunks,
     copy::pack,
     sparse::{Pattern, multiply},
 };
@@ -88,16 +89,15 @@ impl PrunedMatMul {
     fn is_faster(&self, dtype: DType, other: &[usize], context: &Context) -> bool {
         let ([lines, depth], [batches, width]) = (self.lines(), self.widths(other));
         let sizes = if self.left { [batches, lines, depth, width] } else { [1, width, depth, lines] };
-        let mut sparse = self.work(dtype, [batches, width]);
-        if sparse.is_empty() {
-            return false;
-        }
+        let mut sparse = vec![self.work(dtype, [batches, width])];
         if self.epilogue != Epilogue::default() {
             // The dense kernel takes an epilogue in its stride.
             let results = batches.saturating_mul(width).saturating_mul(lines);
             sparse.push(Work::compute(results / 4, results.saturating_mul(2 * dtype.size())));
         }
-        context.costs().price(&sparse) < context.costs().price(&[Work::product(dtype, sizes, !self.left)])
+        width > 0
+            && context.costs().price(&sparse)
+                < context.costs().price(&[Work::product(dtype, sizes, !self.left)])
     }
 
     /// Which input the weights are.
@@ -127,8 +127,7 @@ impl PrunedMatMul {
         Some([bytes(self.lines()[0], 8)? + 8, bytes(self.entries, dtype.size())?, bytes(self.entries, 4)?])
     }
 
-    /// The sparse products, and then the transposes around them if there are any.
-    fn work(&self, dtype: DType, [batches, width]: [usize; 2]) -> Vec<Work> {
+    fn work(&self, dtype: DType, [batches, width]: [usize; 2]) -> Work {
         let ([lines, depth], size) = (self.lines(), dtype.size());
         let product = |width: usize| {
             let work = Work::sparse(dtype, [lines, depth], self.entries, width);
@@ -136,14 +135,12 @@ impl PrunedMatMul {
             work.nanos(depth.saturating_mul(width) / 8)
         };
         if self.left || width == 1 {
-            return vec![product(width).repeated(batches)];
+            return product(width).repeated(batches);
         }
-        let blocks = [(BLOCK, width / BLOCK), (width % BLOCK, 1)].into_iter();
-        let each = |(width, count): (usize, usize)| {
-            let transposes = Work::runs(((lines + depth) / 2).saturating_mul(width * size), size);
-            [product(width).repeated(count), transposes.repeated(2 * count)]
-        };
-        blocks.filter(|&(width, count)| width > 0 && count > 0).flat_map(each).collect()
+        // A thread takes a block through the product and the transposes around it, all in its cache.
+        let (block, turned) = (product(width.min(BLOCK)), (lines + depth).saturating_mul(width));
+        let nanos = block.nanos * width as f32 / width.clamp(1, BLOCK) as f32;
+        Work { nanos, ..product(width) }.nanos(turned.saturating_mul(size) / 16)
     }
 
     fn product_shape(&self, inputs: &[Fact<'_>]) -> Result<Shape> {
@@ -157,12 +154,20 @@ impl PrunedMatMul {
         let (other, shape) = (1 - self.weights(), self.product_shape(inputs)?);
         let (dtype, [batches, width]) = (inputs[other].dtype, self.widths(inputs[other].shape()));
         let ([lines, depth], work) = (self.lines(), self.work(dtype, [batches, width]));
-        let cpu = |work: Option<&Work>| work.map_or(context.cpu(), |work| context.cpu_for_work(work)).clone();
-        let (cpu, copier) = (cpu(work.first()), cpu(work.get(1)));
+        let cpu = context.cpu_for_work(&work).clone();
         let (sizes, entries) = (self.sizes(dtype).expect("`infer` has checked"), self.entries);
-        let block = if self.left || width == 1 { 0 } else { width.min(BLOCK) };
+        // Threads share the blocks if each gets a few vectors of rows, and else the lines of one block.
+        let blocks = width.div_ceil(BLOCK).next_multiple_of(cpu.threads()).max(1);
+        let block = width.div_ceil(blocks).next_multiple_of(16).min(width);
+        let block = if self.left || width == 1 { 0 } else { block };
+        let (outer, cpu) = if (1..width).contains(&block) {
+            (cpu.clone(), cpu.one_thread())
+        } else {
+            (cpu.one_thread(), cpu)
+        };
         let [depth_bytes, line_bytes] = [depth, lines].map(|count| count * dtype.size());
         let room = block.saturating_mul(depth_bytes).next_multiple_of(ALIGNMENT);
+        let scratch = outer.scratch_for(room.saturating_add(block * line_bytes));
         let step = Step::new(&[shape], move |call| {
             let (x, output) = (call.inputs[other].bytes, &mut *call.outputs[0]);
             let weights = Compressed::of(call.inputs[1 - other].bytes, sizes, entries, dtype);
@@ -170,24 +175,22 @@ impl PrunedMatMul {
                 let mut matrices = x.chunks(width * depth_bytes).zip(output.chunks_mut(width * line_bytes));
                 return matrices.try_for_each(|(x, output)| weights.multiply(&cpu, x, width, output));
             }
-            let (turned, results) = call.scratch.split_at_mut(room);
-            for (x, output) in x.chunks(block * depth_bytes).zip(output.chunks_mut(block * line_bytes)) {
+            let parts = Chunks::new(output, block * line_bytes);
+            outer.try_for_each_with(parts, call.scratch, |number, output, scratch| {
+                let (width, (turned, results)) = (output.len() / line_bytes, scratch.split_at_mut(room));
+                let x = &x[number * block * depth_bytes..][..width * depth_bytes];
                 let (turned, results) = (&mut turned[..x.len()], &mut results[..output.len()]);
-                let width = x.len() / depth_bytes;
-                pack(&copier, x, dtype, &Layout::contiguous(&[width, depth])?.transposed(), turned, dtype);
+                let transpose = |from: &[u8], shape: [usize; 2], to: &mut [u8]| {
+                    let layout = Layout::contiguous(&shape)?.transposed();
+                    pack(&cpu.one_thread(), from, dtype, &layout, to, dtype);
+                    Ok(())
+                };
+                transpose(x, [width, depth], turned)?;
                 weights.multiply(&cpu, turned, width, results)?;
-                pack(
-                    &copier,
-                    results,
-                    dtype,
-                    &Layout::contiguous(&[lines, width])?.transposed(),
-                    output,
-                    dtype,
-                );
-            }
-            Ok(())
+                transpose(results, [lines, width], output)
+            })
         })?;
-        Ok(Step { scratch: room.saturating_add(block * line_bytes), work: work.into(), ..step })
+        Ok(step.with_scratch(scratch).with_work(work))
     }
 }
 

@@ -160,7 +160,7 @@ impl Work {
     /// A sparse matrix of `shape` with so many entries, which count as weights, times one with `width` columns.
     pub fn sparse(dtype: DType, shape: [usize; 2], entries: usize, width: usize) -> Self {
         let flops = entries.saturating_mul(width).saturating_mul(2);
-        let strips = width / 32 + width % 32 / 8 + width % 8 / 2 + width % 2;
+        let strips = width / 32 + width % 32 / 16 + width % 16 / 8 + width % 8 / 2 + width % 2;
         let kernel = if width == 1 { Kernel::SparseVector } else { Kernel::Sparse };
         let [lines, depth, entries, width, strips, size] =
             [shape[0], shape[1], entries, width, strips, dtype.size()].map(|count| count as f32);
