@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fearless_simd::Level;
+use fearless_simd::{Level, Simd, SimdBase};
 
 /// An instruction set that this machine has.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +37,17 @@ impl Isa {
             _ => "portable",
         }
     }
+
+    /// The size of a vector.
+    #[inline]
+    pub(crate) fn vector_bytes(self) -> usize {
+        dispatch!(self, simd => vector_bytes(simd))
+    }
+}
+
+#[inline(always)]
+pub(crate) fn vector_bytes<S: Simd>(_: S) -> usize {
+    S::u8s::LEN
 }
 
 impl fmt::Display for Isa {
@@ -70,3 +81,14 @@ macro_rules! dispatch {
     }};
 }
 pub(crate) use dispatch;
+
+/// A loop that is written out, so that arrays which it indexes can stay in registers.
+macro_rules! unrolled {
+    ($name:ident in [$($value:literal),*] $body:expr) => {
+        $({
+            let $name: usize = $value;
+            $body
+        })*
+    };
+}
+pub(crate) use unrolled;

@@ -21,6 +21,19 @@ pub fn exp<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
     (small + like(x, 1.0)) * two_to(half) * two_to(n - (half - shift(x)))
 }
 
+/// `e^x` of an `f32` that is not positive, within `3 + 2|x|` ULP, about what rounding `x` does to it anyway. It has no
+/// branch and two thirds of the steps of [`exp`]. Results that would be subnormal may be zero.
+#[inline(always)]
+pub fn decay<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
+    /// `2^f`, up to a half either way.
+    #[expect(clippy::approx_constant, reason = "it is fitted together with the others")]
+    const POWER: &[f32] = &[1.3264729e-3, 9.671514e-3, 0.05550734, 0.24022242, 0.693147, 1.0];
+    // The low bits of the sum are the exponent field of the power of two, which is zero at the limit.
+    let (x, offset) = (at_least(x, -88.0), shift(x) + 127.0);
+    let shifted = x.mul_add(like(x, LOG2_E), offset);
+    polynomial(x.mul_add(like(x, LOG2_E), offset - shifted), POWER) * V::from_bits(shifted.to_bits() << 23)
+}
+
 /// `e^x - 1`, within 2.5 ULP.
 #[inline(always)]
 pub fn expm1<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
@@ -98,19 +111,16 @@ pub fn pow<S: Simd>(x: S::f32s, y: S::f32s) -> S::f32s {
     patched(result, result.is_nan() | x.is_sign_negative(), |lane| x[lane].powf(y[lane]))
 }
 
-/// The GELU activation of `f32`: `x` times the normal distribution function.
+/// The GELU activation of `f32`: `x` times the normal distribution function. It is within `6 + 2x²` ULP down to -13,
+/// since it does not take that from `erf + 1`, which cancels.
 #[inline(always)]
 pub fn gelu<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
-    /// `-gelu(x) * exp(x² / 2)` in `1 / x²`, below -3.
-    const TAIL: &[f32] = &[-40.568356, 19.719685, -5.057896, 1.1766932, -0.39877087, 0.39894202];
-    let central = x * 0.5 * (erf(x * like(x, FRAC_1_SQRT_2)) + 1.0);
-    // There `erf + 1` cancels, and would keep four digits at most.
-    let far = x.simd_lt(-3.0) & x.is_finite();
-    if far.any_true() {
-        far.select(-exp(x * x * -0.5) * polynomial((x * x).recip(), TAIL), central)
-    } else {
-        central
-    }
+    /// The tail beyond `t`, over `exp(-t² / 2)`: a minimax rational function.
+    const ABOVE: &[f32] = &[0.014746863, 0.10977905, 0.34494525, 0.5];
+    const BELOW: &[f32] = &[0.036975197, 0.27482072, 0.90666956, 1.4877715, 1.0];
+    let t = x.abs().min(like(x, 15.0));
+    let tail = (polynomial(t, ABOVE) / polynomial(t, BELOW)) * decay(t * t * -0.5);
+    x * x.simd_lt(0.0).select(tail, like(x, 1.0) - tail)
 }
 
 /// The approximation of GELU by `tanh`, through `(1 + tanh u) / 2 = sigmoid(2u)`.
@@ -301,15 +311,29 @@ fn polynomial<S: Simd, V: SimdFloat<S>>(x: V, coefficients: &[V::Element]) -> V 
     sum
 }
 
-/// Unlike the vectors' `min`, this keeps NaN on every instruction set.
+/// On x86 the second operand of `max` or `min` wins if either is NaN, and on NEON the NaN does.
+const PASSES_NAN: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
+/// `x`, or `low` if that is more. Unlike the vectors' `max`, this keeps NaN on every instruction set.
+#[inline(always)]
+pub(crate) fn raised<S: Simd, V: SimdFloat<S>>(x: V, low: V) -> V {
+    if PASSES_NAN { low.max(x) } else { x.simd_lt(low).select(low, x) }
+}
+
+/// `x`, or `high` if that is less. It keeps NaN too.
+#[inline(always)]
+pub(crate) fn lowered<S: Simd, V: SimdFloat<S>>(x: V, high: V) -> V {
+    if PASSES_NAN { high.min(x) } else { x.simd_gt(high).select(high, x) }
+}
+
 #[inline(always)]
 fn at_most<S: Simd, V: SimdFloat<S, Element: Real>>(x: V, limit: f64) -> V {
-    x.simd_gt(like(x, limit)).select(like(x, limit), x)
+    lowered(x, like(x, limit))
 }
 
 #[inline(always)]
 fn at_least<S: Simd, V: SimdFloat<S, Element: Real>>(x: V, limit: f64) -> V {
-    x.simd_lt(like(x, limit)).select(like(x, limit), x)
+    raised(x, like(x, limit))
 }
 
 /// `value` in every lane of a vector of `x`'s type.

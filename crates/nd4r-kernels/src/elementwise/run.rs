@@ -15,6 +15,9 @@ use crate::{Cpu, Isa};
 /// Enough tasks for each thread that one which starts late is not waited for.
 const TASKS_PER_THREAD: usize = 8;
 
+/// A shorter task spends too much of its time on finding its operands.
+const LEAST_TASK_NANOS: usize = 3000;
+
 impl Plan {
     /// The bytes of scratch space that [`run`](Self::run) needs.
     #[inline]
@@ -133,7 +136,8 @@ unsafe impl Sync for Pass<'_> {}
 
 impl Pass<'_> {
     fn threaded(&self, cpu: &Cpu, len: usize, scratch: &mut [u8]) {
-        let share = len.div_ceil(TASKS_PER_THREAD * cpu.threads()).next_multiple_of(256);
+        let each = (self.plan.nanos(len) / (LEAST_TASK_NANOS * cpu.threads())).clamp(1, TASKS_PER_THREAD);
+        let share = len.div_ceil(each * cpu.threads()).next_multiple_of(256);
         cpu.for_each_with(len.div_ceil(share), scratch, |task, (), scratch| {
             // SAFETY: tasks are disjoint and end at `len`, and each thread has an equal share of scratch.
             unsafe { self.task(task * share..len.min((task + 1) * share), scratch) }

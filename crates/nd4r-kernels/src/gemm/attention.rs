@@ -5,6 +5,7 @@
 use std::{ops::Range, slice};
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::{Simd, f32x16, prelude::*};
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +13,7 @@ use super::{
     Axes, Epilogue, LINE, Matrix, Product, Right, TILE_ROWS, pack::pack_block, packed_bytes,
     plan::most_scratch,
 };
-use crate::{
-    Cpu,
-    reduce::{Rows, softmax},
-    simd::dispatch,
-};
+use crate::{Cpu, elementwise::math::decay, simd::dispatch};
 
 /// The queries whose scores exist at once.
 const BLOCK: usize = 8 * TILE_ROWS;
@@ -94,7 +91,7 @@ impl Attention {
         let pieces = [
             bytes(packed_bytes(DType::F32, 1, depth, copied) / LINE, LANES),
             bytes(copied, width),
-            bytes(rows.min(BLOCK), count),
+            bytes(rows.min(BLOCK), count.next_multiple_of(LANES)),
             bytes(rows.min(BLOCK), width),
         ];
         let rows_per_task = rows.div_ceil(tasks).max(1).next_multiple_of(BLOCK);
@@ -128,20 +125,24 @@ impl Attention {
             let own = first..rows.min(first + self.rows_per_task);
             let [keys, values, scores, results] =
                 self.pieces.map(|bytes| scratch.split_off_mut(..bytes).expect("the scratch has every piece"));
-            let mut head = Head { plan: self, number, inputs, copies: None };
+            let mut head = Head { plan: self, number, inputs, copies: None, first_bias: 0 };
+            head.first_bias = self.operands.bias.as_ref().map_or(0, |bias| head.position(bias, 0, 0));
             if rows > FEW {
                 head.copy(head.reach(own.clone()).end, keys, values);
             }
             for first in own.clone().step_by(BLOCK) {
                 let block = first..own.end.min(first + BLOCK);
-                head.attend(block.clone(), scores, results, scratch);
-                for (row, result) in block.zip(cast_slice(results).chunks_exact(width)) {
-                    let (group, within) = (number / self.interleaved, number % self.interleaved);
+                let factors = head.attend(block.clone(), scores, results, scratch);
+                let (group, within) = (number / self.interleaved, number % self.interleaved);
+                let results = cast_slice::<_, f32>(results).chunks_exact(width).zip(factors);
+                dispatch!(self.cpu.isa(), _ => for (row, (result, factor)) in block.zip(results) {
                     let place = (group * rows + row) * self.interleaved + within;
                     // SAFETY: each head and row has a place of its own, below the number of rows in `out`.
-                    unsafe { slice::from_raw_parts_mut(out.0.add(place * width), width) }
-                        .copy_from_slice(result);
-                }
+                    let out = unsafe { slice::from_raw_parts_mut(out.0.add(place * width), width) };
+                    for (out, result) in out.iter_mut().zip(result) {
+                        *out = result * factor;
+                    }
+                });
             }
         });
     }
@@ -154,6 +155,8 @@ struct Head<'a> {
     inputs: Operands<&'a [u8]>,
     /// The keys as panels, and the values in dense rows.
     copies: Option<[&'a [u8]; 2]>,
+    /// The position of the head's bias.
+    first_bias: usize,
 }
 
 impl<'a> Head<'a> {
@@ -174,6 +177,7 @@ impl<'a> Head<'a> {
     }
 
     /// The keys that a query sees.
+    #[inline]
     fn span(&self, row: usize) -> Range<usize> {
         let count = self.plan.operands.keys.outer.count();
         let (Some(matrices), Some(bytes)) = (&self.plan.operands.spans, self.inputs.spans) else {
@@ -208,9 +212,9 @@ impl<'a> Head<'a> {
             );
         }
         let (source, step) = (cast_slice::<_, f32>(self.inputs.values), values.outer.innermost().1);
-        for (key, row) in cast_slice_mut(rows).chunks_exact_mut(values.outer.count()).take(count).enumerate()
-        {
-            let first = self.position(values, 0, key);
+        let (start, key_step) = (self.position(values, 0, 0), values.depth.innermost().1);
+        for (key, row) in (0..).zip(cast_slice_mut(rows).chunks_exact_mut(values.outer.count()).take(count)) {
+            let first = start.wrapping_add_signed(key * key_step);
             if step == 1 {
                 row.copy_from_slice(&source[first..][..row.len()]);
             } else {
@@ -222,19 +226,29 @@ impl<'a> Head<'a> {
         self.copies = Some([panels, rows]);
     }
 
-    fn attend(&self, rows: Range<usize>, scores: &mut [u8], results: &mut [u8], scratch: &mut [u8]) {
+    /// Returns what each row of the results is yet to be multiplied by.
+    fn attend(
+        &self,
+        rows: Range<usize>,
+        scores: &mut [u8],
+        results: &mut [u8],
+        scratch: &mut [u8],
+    ) -> [f32; BLOCK] {
         let Operands { queries, keys, values, .. } = &self.plan.operands;
         let (depth, width, seen) = (queries.depth.count(), values.outer.count(), self.reach(rows.clone()));
         if seen.is_empty() {
-            return results.fill(0);
+            results.fill(0);
+            return [1.0; BLOCK];
         }
         let dense = |start, outer: [usize; 2], depth: [usize; 2]| {
             let [outer, depth] = [outer, depth].map(|[size, stride]| Axes::one(size, stride as isize));
             Matrix { start, batches: Axes::default(), outer, depth }
         };
+        // Whole panels of scores cost less than a ragged edge, and keep the rows aligned.
+        let step = if self.copies.is_some() { seen.len().next_multiple_of(LANES) } else { seen.len() };
         let (keys, values) = match self.copies {
             Some([panels, copy]) => (
-                (Right::Packed { columns: seen.len() }, &panels[seen.start / LANES * depth * LINE..]),
+                (Right::Packed { columns: step }, &panels[seen.start / LANES * depth * LINE..]),
                 (dense(seen.start * width, [width, 1], [seen.len(), width]), copy),
             ),
             None => (
@@ -243,56 +257,116 @@ impl<'a> Head<'a> {
             ),
         };
         let (cpu, nothing) = (self.plan.cpu.one_thread(), Epilogue::default());
-        let scores = &mut scores[..rows.len() * seen.len() * size_of::<f32>()];
+        let scores = &mut scores[..rows.len() * step * size_of::<f32>()];
         let product = Product::new(&cpu, DType::F32, self.part(queries, rows.clone(), 0..depth), keys.0);
         product.run(self.inputs.queries, keys.1, scores, &nothing, scratch);
-        self.weigh(&cpu, rows.clone(), seen.clone(), cast_slice_mut(scores));
-        let weights = dense(0, [rows.len(), seen.len()], [seen.len(), 1]);
+        let factors = self.weigh(rows.clone(), seen.clone(), cast_slice_mut(scores));
+        let weights = dense(0, [rows.len(), step], [seen.len(), 1]);
         let product = Product::new(&cpu, DType::F32, weights, Right::Strided(values.0));
         product.run(scores, values.1, results, &nothing, scratch);
+        factors
     }
 
-    /// Turns the scores of these queries and keys into weights.
-    fn weigh(&self, cpu: &Cpu, rows: Range<usize>, keys: Range<usize>, scores: &mut [f32]) {
-        let (len, blank, mut is_blank) = (keys.len(), self.plan.blank, [true; BLOCK]);
-        for ((row, scores), is_blank) in rows.zip(scores.chunks_exact_mut(len)).zip(&mut is_blank) {
-            let span = self.span(row);
-            if !span.is_empty() {
-                let own = span.start - keys.start..span.end - keys.start;
-                scores[..own.start].fill(f32::NEG_INFINITY);
-                scores[own.end..].fill(f32::NEG_INFINITY);
-                *is_blank = self.scale_and_shift(row, span.start, &mut scores[own]) && blank == Blank::Masked;
+    /// Turns the scores of these queries and keys into weights, and returns what makes each row's sum one.
+    fn weigh(&self, rows: Range<usize>, keys: Range<usize>, scores: &mut [f32]) -> [f32; BLOCK] {
+        let Attention { ref cpu, scale, blank, .. } = *self.plan;
+        let (mut factors, len) = ([1.0; BLOCK], scores.len() / rows.len());
+        // Each pass goes over all rows, so that one row's maximum is awaited while the next is under way.
+        dispatch!(cpu.isa(), simd => {
+            for ((row, scores), top) in rows.clone().zip(scores.chunks_exact_mut(len)).zip(&mut factors) {
+                let span = self.span(row);
+                let edge = |key: usize| if span.is_empty() { 0 } else { key - keys.start };
+                if span != keys {
+                    scores[..edge(span.start)].fill(0.0);
+                    scores[edge(span.end)..].fill(0.0);
+                }
+                let Some(own) = self.own(row, keys.start, scores) else { continue };
+                *top = match self.bias(row, span.start) {
+                    Some((bias, start, 1)) => shift(simd, own, scale, Some(&bias[start..])),
+                    Some((bias, start, step)) => {
+                        for (key, score) in (0..).zip(&mut *own) {
+                            *score = *score * scale + bias[start.wrapping_add_signed(key * step)];
+                        }
+                        shift(simd, own, 1.0, None)
+                    }
+                    None => shift(simd, own, scale, None),
+                };
             }
-        }
-        softmax(cpu, Rows { dtype: DType::F32, len, input: None, output: cast_slice_mut(scores) }, false);
-        for (weights, is_blank) in scores.chunks_exact_mut(len).zip(is_blank) {
-            if is_blank || (blank == Blank::Undefined && weights[0].is_nan()) {
-                weights.fill(0.0);
+            for ((row, scores), factor) in rows.zip(scores.chunks_exact_mut(len)).zip(&mut factors) {
+                let Some(own) = self.own(row, keys.start, scores) else { continue };
+                *factor = exponentiate(simd, own, *factor).recip();
+                if factor.is_nan() && (blank == Blank::Undefined || blank == Blank::Masked && self.is_masked(row)) {
+                    own.fill(0.0);
+                    *factor = 1.0;
+                }
             }
-        }
+        });
+        factors
     }
 
-    /// Returns whether the bias was negative infinity throughout.
-    fn scale_and_shift(&self, row: usize, first: usize, scores: &mut [f32]) -> bool {
-        let (isa, scale) = (self.plan.cpu.isa(), self.plan.scale);
-        let (Some(matrix), Some(bias)) = (&self.plan.operands.bias, self.inputs.bias) else {
-            if scale != 1.0 {
-                dispatch!(isa, _ => for score in scores.iter_mut() {
-                    *score *= scale;
-                });
-            }
-            return false;
+    /// The part that a query sees, if any, of its scores from key `first` on.
+    #[inline]
+    fn own<'s>(&self, row: usize, first: usize, scores: &'s mut [f32]) -> Option<&'s mut [f32]> {
+        let span = self.span(row);
+        (!span.is_empty()).then(|| &mut scores[span.start - first..span.end - first])
+    }
+
+    /// The bias, the position in it of this query and key, and the step to the next key.
+    #[inline]
+    fn bias(&self, row: usize, key: usize) -> Option<(&[f32], usize, isize)> {
+        let (matrix, bias) = (self.plan.operands.bias.as_ref()?, self.inputs.bias?);
+        let within = row as isize * matrix.outer.innermost().1 + key as isize * matrix.depth.innermost().1;
+        Some((cast_slice(bias), self.first_bias.wrapping_add_signed(within), matrix.depth.innermost().1))
+    }
+
+    /// Whether the bias is negative infinity for all keys that the query sees.
+    #[cold]
+    fn is_masked(&self, row: usize) -> bool {
+        self.span(row)
+            .all(|key| self.bias(row, key).is_some_and(|(bias, at, _)| bias[at] == f32::NEG_INFINITY))
+    }
+}
+
+/// Scales the scores and adds the bias. Returns the largest, and may overlook NaN.
+#[inline(always)]
+fn shift<S: Simd>(simd: S, scores: &mut [f32], scale: f32, bias: Option<&[f32]>) -> f32 {
+    let bias = bias.map(|bias| bias[..scores.len()].as_chunks::<LANES>());
+    let ((lines, rest), mut top) = (scores.as_chunks_mut::<LANES>(), f32x16::splat(simd, f32::NEG_INFINITY));
+    for (index, line) in lines.iter_mut().enumerate() {
+        let score = f32x16::from_slice(simd, line);
+        let score = match bias {
+            Some((bias, _)) => score.mul_add(scale, f32x16::from_slice(simd, &bias[index])),
+            None => score * scale,
         };
-        let (bias, start) = (cast_slice::<_, f32>(bias), self.position(matrix, row, first));
-        let step = matrix.depth.innermost().1;
-        let at = |key: usize| bias[start.wrapping_add_signed(key as isize * step)];
-        if step == 1 {
-            dispatch!(isa, _ => for (score, bias) in scores.iter_mut().zip(&bias[start..]) {
-                *score = *score * scale + bias;
-            });
-        } else {
-            scores.iter_mut().enumerate().for_each(|(key, score)| *score = *score * scale + at(key));
-        }
-        (0..scores.len()).all(|key| at(key) == f32::NEG_INFINITY)
+        score.store_slice(line);
+        top = top.max(score);
     }
+    let mut top = top.reduce_max();
+    for (index, score) in rest.iter_mut().enumerate() {
+        *score = *score * scale + bias.map_or(0.0, |(_, rest)| rest[index]);
+        top = if *score > top { *score } else { top };
+    }
+    top
+}
+
+/// Replaces each score by `exp(score - top)`, and returns their sum.
+#[inline(always)]
+fn exponentiate<S: Simd>(simd: S, scores: &mut [f32], top: f32) -> f32 {
+    let ((lines, rest), mut total) = (scores.as_chunks_mut::<LANES>(), 0.0);
+    for lines in lines.chunks_mut(64) {
+        let mut sum = f32x16::splat(simd, 0.0);
+        for line in lines {
+            let power = decay(f32x16::from_slice(simd, line) - top);
+            power.store_slice(line);
+            sum += power;
+        }
+        total += f64::from(sum.reduce_sum());
+    }
+    if !rest.is_empty() {
+        let mut line = [top; LANES];
+        line[..rest.len()].copy_from_slice(rest);
+        rest.copy_from_slice(&decay(f32x16::from_slice(simd, &line) - top).as_slice()[..rest.len()]);
+        total += f64::from(rest.iter().sum::<f32>());
+    }
+    total as f32
 }

@@ -5,9 +5,8 @@
 use std::ops::Range;
 
 use super::{
-    Addend, Axes, Epilogue, GROUP, LINE, Product, TILE_ROWS, Target,
+    Addend, Axes, Clamp, Epilogue, GROUP, LINE, Product, TILE_ROWS, Target,
     dots::{Dots, HANDFUL},
-    epilogue::activate,
     list::List,
     pack::pack_block,
     plain,
@@ -141,7 +140,7 @@ impl Job<'_> {
             if parts == 1 { (number, 0) } else { (number / parts, number % parts) }
         };
         let (matrix, within) = peel(number, rows.parts * columns.parts);
-        let (row, column) = if rows.len > columns.len {
+        let (row, column) = if self.plan.by_rows() {
             peel(within, columns.parts)
         } else {
             let (column, row) = peel(within, rows.parts);
@@ -190,7 +189,7 @@ impl Job<'_> {
 
     /// Appends the addends of the epilogue, and gives its clamp.
     #[inline]
-    fn list_epilogue(&self, block: &Block, addends: &mut Addends) -> Option<[f64; 2]> {
+    fn list_epilogue(&self, block: &Block, addends: &mut Addends) -> Option<Clamp> {
         if !block.complete {
             return None;
         }
@@ -281,8 +280,7 @@ impl Job<'_> {
         let Product { size, method, ref b, .. } = *self.plan;
         match (method, self.b) {
             (Method::Packed, Source::Bytes(packed)) => {
-                let panel = block.batch * (self.plan.columns.len * size).div_ceil(LINE)
-                    + block.columns.start * size / LINE;
+                let panel = block.batch * self.plan.batch_panels + block.columns.start * size / LINE;
                 let start = packed[(panel * self.plan.depth + depth.start) * LINE..].as_ptr();
                 return (Panels::packed(start, self.plan.depth), bytes.end);
             }
@@ -317,14 +315,17 @@ impl Job<'_> {
     #[inline]
     fn fetch(&self, block: &Block, depth: &Range<usize>, b: Panels) -> Fetch {
         match (self.plan.method, block.rows.len() <= TILE_ROWS) {
-            (Method::Packed, true) => Fetch::Beyond(16 * LINE),
-            (Method::InPlace, true) => Fetch::Beyond(GROUP),
+            (Method::Packed | Method::InPlace, true) => Fetch::Beyond(GROUP),
             (Method::Packed, false) if depth.end < self.plan.depth => {
                 Fetch::Next(b.start.wrapping_add(depth.len() * LINE))
             }
             // Another block most likely takes the next panels from their start, on this thread.
             (Method::Packed, false) => {
-                let next = b.distance((block.columns.len() * self.plan.size).next_multiple_of(LINE));
+                let Product { size, columns, batch_panels, .. } = *self.plan;
+                let next = b.distance(match block.columns.end == columns.len {
+                    true => batch_panels * LINE - block.columns.start * size,
+                    false => block.columns.len() * size,
+                });
                 let next = b.start.wrapping_offset(next).wrapping_sub(depth.start * LINE);
                 // What lies past the last panel may not be mapped, and each fetch there walks the page tables.
                 let exists = matches!(self.b, Source::Bytes(packed) if packed.as_ptr_range().contains(&next));
@@ -428,17 +429,10 @@ impl Job<'_> {
 
     #[inline]
     fn activate(&self, block: &Block, scratch: &mut [u8]) {
-        if let Some(activation) = self.epilogue.activation.filter(|_| block.complete) {
+        if block.complete {
+            let width = block.columns.len() * self.plan.size;
             // SAFETY: the bytes are this block's, and nothing else refers to them.
-            unsafe {
-                activate(
-                    activation,
-                    block.out,
-                    block.rows.len(),
-                    block.columns.len() * self.plan.size,
-                    scratch,
-                )
-            };
+            unsafe { self.epilogue.activate(block.out, block.rows.len(), width, scratch) };
         }
     }
 }

@@ -5,6 +5,7 @@ use std::{mem::MaybeUninit, slice};
 use fearless_simd::{Simd, prelude::*};
 
 use super::{Real, tile::Rows};
+use crate::elementwise::math::{lowered, raised};
 
 /// Changes finished elements in place. Its second argument is scratch space.
 pub type Activation<'a> = &'a (dyn Fn(&mut [u8], &mut [u8]) + Sync);
@@ -14,10 +15,36 @@ pub type Activation<'a> = &'a (dyn Fn(&mut [u8], &mut [u8]) + Sync);
 pub struct Epilogue<'a> {
     /// Added in registers.
     pub addends: &'a [Addend<'a>],
-    /// The lowest and highest result, applied in registers. NaN passes. Only for `f32` and `f64`.
-    pub clamp: Option<[f64; 2]>,
+    /// Applied in registers. Only for `f32` and `f64`.
+    pub clamp: Option<Clamp>,
     /// Applied to each finished stretch of the output.
     pub activation: Option<Activation<'a>>,
+}
+
+/// An activation that is cheap enough for registers: ReLU and its bounded forms, or hard swish. NaN passes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Clamp {
+    /// The lowest and the highest value.
+    pub bounds: [f64; 2],
+    /// With a slope and an offset, it is `slope * x + offset` that is bounded, and `x` is multiplied by that.
+    pub gate: Option<[f64; 2]>,
+}
+
+impl Clamp {
+    /// What it makes of one element.
+    pub(super) fn of<T: Real>(self, x: T) -> T {
+        let [low, high] = self.bounds.map(T::nearest);
+        let bound = |x| {
+            if x < low {
+                low
+            } else if x > high {
+                high
+            } else {
+                x
+            }
+        };
+        self.gate.map_or(bound(x), |[slope, offset]| x * bound(x * T::nearest(slope) + T::nearest(offset)))
+    }
 }
 
 /// Elements to add to a result.
@@ -34,45 +61,62 @@ impl Epilogue<'_> {
     pub const MOST_ADDENDS: usize = 4;
 
     /// Applies all but the activation. `place` gives the byte of the output, and the byte of a row, at which
-    /// each vector lies.
+    /// each vector lies. Unless they are `WHOLE`, vectors may reach past the end.
     #[inline(always)]
-    pub(crate) fn apply<S: Simd, T: Real>(
+    pub(crate) fn apply<S: Simd, T: Real, const WHOLE: bool, const R: usize, const V: usize>(
         &self,
         simd: S,
-        sums: &mut [T::Native<S>],
-        place: impl Fn(usize) -> (usize, usize),
+        sums: &mut [[T::Native<S>; V]; R],
+        place: impl Fn(usize, usize) -> (usize, usize),
     ) {
         for addend in self.addends {
-            let (Addend::Row(bytes) | Addend::Full(bytes)) = *addend;
-            for (index, sum) in sums.iter_mut().enumerate() {
-                let at = if matches!(addend, Addend::Row(_)) { place(index).1 } else { place(index).0 };
-                *sum += load_part::<S, T::Native<S>>(simd, &bytes[at..]);
+            macro_rules! add {
+                ($bytes:ident, $position:tt) => {
+                    for row in 0..R {
+                        for index in 0..V {
+                            let bytes = &$bytes[place(row, index).$position..];
+                            sums[row][index] += match WHOLE {
+                                true => T::Native::<S>::from_bytes(SimdBase::from_slice(
+                                    simd,
+                                    &bytes[..S::u8s::LEN],
+                                )),
+                                false => load_part::<S, T::Native<S>>(simd, bytes),
+                            };
+                        }
+                    }
+                };
+            }
+            match *addend {
+                Addend::Full(bytes) => add!(bytes, 0),
+                Addend::Row(bytes) => add!(bytes, 1),
             }
         }
         if let Some(bounds) = self.clamp {
-            clamp::<S, T>(simd, sums, bounds);
+            clamp::<S, T, R, V>(simd, sums, bounds);
+        }
+    }
+
+    /// Applies the activation to the first `width` bytes of some rows.
+    ///
+    /// # Safety
+    /// Those bytes must be the caller's alone.
+    #[inline(always)]
+    pub(crate) unsafe fn activate(&self, out: Rows, rows: usize, width: usize, scratch: &mut [u8]) {
+        if let Some(activation) = self.activation {
+            // SAFETY: the caller's promise.
+            unsafe { activate(activation, out, rows, width, scratch) };
         }
     }
 }
 
-/// Applies `activation` to the first `width` bytes of some rows.
-///
-/// # Safety
-/// Those bytes must be the caller's alone.
-pub(super) unsafe fn activate(
-    activation: Activation<'_>,
-    out: Rows,
-    rows: usize,
-    width: usize,
-    scratch: &mut [u8],
-) {
+unsafe fn activate(activation: Activation<'_>, out: Rows, rows: usize, width: usize, scratch: &mut [u8]) {
     const BUFFER: usize = 8 << 10;
     #[repr(align(64))]
     struct Buffer(MaybeUninit<[u8; BUFFER]>);
 
     let (rows, width) = if width == out.step { (1, rows * width) } else { (rows, width) };
     // A call costs as much as a few hundred elements do, so short rows are gathered.
-    if rows == 1 || width > BUFFER / 4 {
+    if rows == 1 || width > BUFFER / 32 {
         return (0..rows).for_each(|row| {
             // SAFETY: the caller's promise.
             activation(unsafe { slice::from_raw_parts_mut(out.at(row, 0), width) }, scratch)
@@ -94,12 +138,33 @@ pub(super) unsafe fn activate(
 }
 
 #[inline(always)]
-pub(super) fn clamp<S: Simd, T: Real>(simd: S, sums: &mut [T::Native<S>], bounds: [f64; 2]) {
+pub(super) fn clamp<S: Simd, T: Real, const R: usize, const V: usize>(
+    simd: S,
+    sums: &mut [[T::Native<S>; V]; R],
+    Clamp { bounds, gate }: Clamp,
+) {
     let low = T::Native::<S>::splat(simd, T::nearest(bounds[0]));
     let high = T::Native::<S>::splat(simd, T::nearest(bounds[1]));
-    for sum in sums {
-        let raised = sum.simd_lt(low).select(low, *sum);
-        *sum = raised.simd_gt(high).select(high, raised);
+    // Counted loops over arrays are unrolled in time for the sums to stay in registers. Those over slices are not.
+    macro_rules! each {
+        (|$x:ident| $new:expr) => {
+            for row in 0..R {
+                for index in 0..V {
+                    let $x = sums[row][index];
+                    sums[row][index] = $new;
+                }
+            }
+        };
+    }
+    if let Some([slope, offset]) = gate {
+        let (slope, offset) =
+            (T::Native::<S>::splat(simd, T::nearest(slope)), T::Native::<S>::splat(simd, T::nearest(offset)));
+        each!(|x| x * lowered(raised(x.mul_add(slope, offset), low), high));
+    } else {
+        each!(|x| raised(x, low));
+        if bounds[1] != f64::INFINITY {
+            each!(|x| lowered(x, high));
+        }
     }
 }
 

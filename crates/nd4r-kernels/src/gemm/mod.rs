@@ -38,7 +38,7 @@ pub use attention::{Attention, Blank, Operands};
 pub use blocks::{BlockProduct, Blocks};
 pub(crate) use dots::inner;
 pub(crate) use driver::Source;
-pub use epilogue::{Activation, Addend, Epilogue};
+pub use epilogue::{Activation, Addend, Clamp, Epilogue};
 pub(crate) use epilogue::{load_part, store_part};
 pub use integer::{Codes, Filters, IntegerProduct, Meaning};
 pub use matrix::{Axes, Matrix};
@@ -46,7 +46,7 @@ pub use pack::{pack, packed_bytes};
 pub(crate) use plan::Target;
 pub use plan::{Product, Right, work_nanos};
 pub use small::Small;
-pub(crate) use tile::{Real, load, prefetch, store};
+pub(crate) use tile::{Real, Rows, load, prefetch, store};
 
 /// The width of a panel in bytes.
 pub(crate) const LINE: usize = 64;

@@ -39,6 +39,8 @@ pub struct Product {
     pub(super) target: Target,
     pub(super) batches: usize,
     pub(super) depth: usize,
+    /// The panels from one packed matrix to the next.
+    pub(super) batch_panels: usize,
     pub(super) rows: Cut,
     pub(super) columns: Cut,
     /// The depth that a tile sums before it adds to the output.
@@ -197,6 +199,7 @@ impl Product {
             // Few rows leave nothing to reuse, so what counts is long streams from memory, and few at once.
             Method::Packed if m <= TILE_ROWS => 2048,
             Method::InPlace if m <= 2 * TILE_ROWS && far_rows && b_extent > 1 << 16 => 16,
+            Method::Packed => 2 * DEPTH_BLOCK,
             _ => DEPTH_BLOCK,
         };
         let depth_block =
@@ -216,6 +219,7 @@ impl Product {
             target,
             batches,
             depth,
+            batch_panels: n.div_ceil(LINE >> size.ilog2()),
             rows: Cut::new(m, TILE_ROWS, MOST_ROWS),
             columns: Cut::new(n, strip_width.max(LINE) >> size.ilog2(), n),
             depth_block,
@@ -231,15 +235,24 @@ impl Product {
         product
     }
 
+    /// The same product with only the first columns of packed matrices that have `columns` each.
+    pub(crate) fn among(mut self, columns: usize) -> Self {
+        let (panels, lanes) = (columns.div_ceil(LINE / self.size), LINE / self.size);
+        self.extents[1] += self.batches.saturating_sub(1) * (panels - self.batch_panels) * self.depth * lanes;
+        Self { batch_panels: panels, ..self }
+    }
+
     fn divide(&mut self) {
         const LEFT_BLOCK_BYTES: usize = 256 << 10;
         const TASKS_PER_THREAD: usize = 8;
+        /// The multiplications beside which the set-up of a task is small.
+        const LEAST_TASK: usize = 1 << 17;
         let (m, n, threads) = (self.rows.len, self.columns.len, self.cpu.threads());
         let repacks = matches!(self.method, Method::PackAsNeeded | Method::Complex);
         // While the right operand stays in the cache anyway, short blocks keep the output there too.
         let small_right = !repacks && self.depth.saturating_mul(n) <= (128 << 10) / self.size;
         let most_rows = if small_right {
-            ((16 << 10) / (n.max(1) * self.size)).max(8 * TILE_ROWS)
+            ((64 << 10) / (n.max(1) * self.size)).max(16 * TILE_ROWS)
         } else {
             LEFT_BLOCK_BYTES / (self.depth_block * self.size)
         };
@@ -247,16 +260,15 @@ impl Product {
         let most_columns = if streams { 4096 } else { MOST_ROWS };
         self.rows = Cut::new(m, TILE_ROWS, most_rows.min(MOST_ROWS));
         self.columns = Cut::new(n, self.columns.unit, most_columns);
-        let wanted = if threads == 1 {
-            1
-        } else {
-            threads * if streams || self.method == Method::Complex { 1 } else { TASKS_PER_THREAD }
+        let products = [self.batches, m, n, self.depth].into_iter().fold(1, usize::saturating_mul);
+        let wanted = match streams || threads == 1 || self.method == Method::Complex {
+            true => threads,
+            false => threads * (products / (LEAST_TASK * threads)).clamp(2, TASKS_PER_THREAD),
         };
         let each = wanted.div_ceil(self.batches.max(1) * self.splits);
         if each > 1 {
-            // Each thread reads all of one operand, so that should be the smaller one.
             let least_rows = if repacks { 16 * TILE_ROWS } else { 4 * TILE_ROWS };
-            if m > n {
+            if self.by_rows() {
                 self.rows.refine(each, least_rows, threads);
                 self.columns.refine(each.div_ceil(self.rows.parts), self.columns.unit, 1);
             } else {
@@ -265,6 +277,13 @@ impl Product {
             }
         }
         self.blocks_per_task = (self.blocks() / (8 * wanted)).max(1);
+    }
+
+    /// Whether threads share the rows before the columns. Each then reads all of the right operand, which should be
+    /// smaller than the left one. Weights may also be just smaller than the output, whose rows the next layer reads.
+    #[inline]
+    pub(super) fn by_rows(&self) -> bool {
+        self.rows.len > self.columns.len || self.method == Method::Packed && self.rows.len > self.depth
     }
 
     pub(super) fn blocks(&self) -> usize {
@@ -305,6 +324,44 @@ impl Method {
             Self::InPlace
         } else {
             Self::PackAsNeeded
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layers_keep_many_threads_busy() {
+        let layers = [
+            [3136, 64, 256],
+            [784, 512, 128],
+            [196, 1024, 256],
+            [49, 512, 2048],
+            [128, 1536, 384],
+            [16, 384, 1536],
+            [1, 768, 3072],
+        ];
+        for ([m, depth, n], threads) in
+            layers.into_iter().flat_map(|it| [6, 16, 24].map(|threads| (it, threads)))
+        {
+            let a = Matrix {
+                outer: Axes::one(m, depth as isize),
+                depth: Axes::one(depth, 1),
+                ..Matrix::default()
+            };
+            let plan = Product::new(&Cpu::new(threads).unwrap(), DType::F32, a, Right::Packed { columns: n });
+            // Each block goes to the thread that is free first.
+            let mut loads = vec![0; threads];
+            for (row, column) in
+                (0..plan.rows.parts).flat_map(|row| (0..plan.columns.parts).map(move |it| (row, it)))
+            {
+                *loads.iter_mut().min().unwrap() +=
+                    plan.rows.part(row).len() * plan.columns.part(column).len();
+            }
+            let busy = (m * n) as f64 / (loads.iter().max().unwrap() * threads) as f64;
+            assert!(busy >= 0.74, "{threads} threads are {busy:.2} busy with {m} x {depth} x {n}");
         }
     }
 }

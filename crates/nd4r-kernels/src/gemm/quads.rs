@@ -288,9 +288,9 @@ unsafe fn epilogue<S: Simd, const R: usize, const WHOLE: bool>(
     }
     if let Some(bounds) = strip.clamp {
         for sum in sums.as_flattened_mut() {
-            let mut float = [sum.bitcast::<S::f32s>()];
-            clamp::<S, f32>(simd, &mut float, bounds);
-            *sum = float[0].bitcast();
+            let mut float = [[sum.bitcast::<S::f32s>()]];
+            clamp::<S, f32, 1, 1>(simd, &mut float, bounds);
+            *sum = float[0][0].bitcast();
         }
     }
     sums

@@ -4,7 +4,7 @@ use std::{array, ops::Range};
 
 use fearless_simd::{Simd, SimdFloatElement, prelude::*};
 
-use super::{GROUP, LINE, TILE_ROWS, epilogue::clamp};
+use super::{Clamp, GROUP, LINE, TILE_ROWS, epilogue::clamp};
 use crate::{Isa, simd::dispatch};
 
 /// `f32` or `f64`.
@@ -48,7 +48,7 @@ pub(super) struct Strip<'a> {
     pub factor: Option<usize>,
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only AVX2 has 16-bit sums"))]
     pub stretch: Option<super::quads::Stretch>,
-    pub clamp: Option<[f64; 2]>,
+    pub clamp: Option<Clamp>,
 }
 
 /// What is brought into the cache while a strip is computed. No address need be valid.
@@ -85,12 +85,23 @@ impl Panels {
 
 /// Evenly spaced rows.
 #[derive(Clone, Copy)]
-pub(super) struct Rows {
+pub(crate) struct Rows {
     pub start: *mut u8,
     pub step: usize,
 }
 
 impl Rows {
+    #[inline(always)]
+    pub fn of(bytes: &mut [u8], step: usize) -> Self {
+        Self { start: bytes.as_mut_ptr(), step }
+    }
+
+    /// The rows that start at this byte of this one.
+    #[inline(always)]
+    pub fn from(self, row: usize, column: usize) -> Self {
+        Self { start: self.at(row, column), ..self }
+    }
+
     #[inline(always)]
     pub fn at(self, row: usize, column: usize) -> *mut u8 {
         self.start.wrapping_add(row * self.step + column)
@@ -108,13 +119,8 @@ impl Rows {
 
 /// The bytes of a row that one pass over `rows` rows covers.
 pub(super) fn tile_width(isa: Isa, rows: usize) -> usize {
-    let vector = dispatch!(isa, simd => vector_bytes(simd));
+    let vector = isa.vector_bytes();
     (vector * most_vectors(vector, rows.min(TILE_ROWS))).min(GROUP)
-}
-
-#[inline(always)]
-fn vector_bytes<S: Simd>(_: S) -> usize {
-    S::u8s::LEN
 }
 
 /// One or two rows take wide tiles, which give them enough independent sums and several streams from memory.
@@ -136,7 +142,7 @@ pub(super) unsafe fn multiply<T: Real>(isa: Isa, strip: &Strip<'_>) {
     let tiles = rows.div_ceil(TILE_ROWS) as u32;
     let (short, tall_tiles) = ((rows as u32 / tiles) as usize, (rows as u32 % tiles) as usize);
     let boundary = tall_tiles * (short + 1);
-    let vector = dispatch!(isa, simd => vector_bytes(simd));
+    let vector = isa.vector_bytes();
     let (b, widest) =
         (strip.b, (vector * most_vectors(vector, short + 1 - usize::from(boundary == 0))).min(GROUP));
     let share = (LINE as u32).div_ceil(tiles) as isize;
@@ -248,7 +254,8 @@ unsafe fn accumulate<S: Simd, T: Real, const R: usize, const V: usize>(
                 let distance = panels.distance(index * width);
                 // SAFETY: a valid strip has a line of each panel for each element of a row.
                 *vector = unsafe { load(simd, b.wrapping_offset(distance)) };
-                if (index * width).is_multiple_of(LINE) {
+                // One row reads several streams, which the hardware fetches faster if it is left alone.
+                if R > 1 && (index * width).is_multiple_of(LINE) {
                     prefetch(next.wrapping_offset(distance));
                 }
             }
@@ -286,7 +293,7 @@ unsafe fn finish<S: Simd, T: Real, const R: usize, const V: usize>(
         }
     }
     if let Some(bounds) = strip.clamp {
-        clamp::<S, T>(simd, sums.as_flattened_mut(), bounds);
+        clamp::<S, T, R, V>(simd, &mut sums, bounds);
     }
     let (mut at, step) = (strip.out.at(first, column), strip.out.step);
     for sums in sums {
@@ -301,7 +308,6 @@ unsafe fn finish<S: Simd, T: Real, const R: usize, const V: usize>(
 /// Finishes the ends of some rows, from byte `column` on, which are less than a vector.
 #[inline(never)]
 unsafe fn finish_edge<T: Real>(strip: &Strip<'_>, first: usize, column: usize, sums: &[[u8; LINE]]) {
-    let [low, high] = strip.clamp.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]).map(T::nearest);
     let (out, addends) = (strip.out, strip.addends);
     for at in (0..strip.columns.end - column).step_by(size_of::<T>()) {
         for (row, sums) in (first..).zip(sums) {
@@ -310,8 +316,9 @@ unsafe fn finish_edge<T: Real>(strip: &Strip<'_>, first: usize, column: usize, s
                 let read = |address: *const u8| address.cast::<T>().read_unaligned();
                 let mut sum = read(sums.as_ptr().add(at));
                 addends.iter().for_each(|addend| sum += read(addend.at(row, column + at)));
-                sum = if sum < low { low } else { sum };
-                out.at(row, column + at).cast::<T>().write_unaligned(if sum > high { high } else { sum });
+                out.at(row, column + at)
+                    .cast::<T>()
+                    .write_unaligned(strip.clamp.map_or(sum, |it| it.of(sum)));
             }
         }
     }

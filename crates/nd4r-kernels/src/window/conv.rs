@@ -7,9 +7,9 @@ use nd4r_indexing::Layout;
 use nd4r_types::DType;
 use serde::{Deserialize, Serialize};
 
-use super::{Axis, Geometry, slide, winograd::Winograd};
+use super::{Geometry, depthwise, slide, winograd::Winograd};
 use crate::{
-    Chunks, Cpu, copy,
+    Cpu, copy,
     gemm::{self, Axes, Epilogue, LINE, Matrix, Product, Right, Source, Target},
 };
 
@@ -41,6 +41,8 @@ pub enum Packing {
     Winograd4,
     /// The same from weights of the original size, which are transformed as they are used.
     Winograd4Taps,
+    /// Winograd's form of a wide window with a stride of two over few channels, and then the panels.
+    WinogradStem,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one to a step, and most are large")]
@@ -61,7 +63,7 @@ impl Packing {
         // Each point must be used often enough to pay for the larger weights, which come from main memory.
         let winograd = [(Self::Winograd4Taps, (4..9).contains(&tiles)), (Self::Winograd4, tiles >= 9)];
         let worthwhile = winograd.into_iter().filter(|form| form.1).map(|form| form.0);
-        let mut forms = worthwhile.chain([Self::Depthwise, Self::Panels]);
+        let mut forms = worthwhile.chain([Self::WinogradStem, Self::Depthwise, Self::Panels]);
         forms
             .find(|form| form.serves(dtype, likely, filters, groups))
             .filter(|_| likely.channels * filters > 1)
@@ -72,10 +74,8 @@ impl Packing {
         match self {
             Self::Panels => true,
             Self::Depthwise => dtype.is_float() && groups > 1 && [geometry.channels, filters] == [groups; 2],
-            Self::Winograd4 | Self::Winograd4Taps => {
-                dtype == DType::F32
-                    && groups == 1
-                    && Winograd::serves(geometry, filters, self == Self::Winograd4Taps)
+            Self::Winograd4 | Self::Winograd4Taps | Self::WinogradStem => {
+                dtype == DType::F32 && groups == 1 && Winograd::serves(self, geometry, filters)
             }
         }
     }
@@ -85,6 +85,9 @@ impl Packing {
         let (filters, depth) = (shape[0], shape[1..].iter().product());
         match self {
             Self::Winograd4 => gemm::packed_bytes(dtype, 36, shape[1], filters),
+            Self::WinogradStem => {
+                Winograd::stem_bytes(filters, shape[1]).saturating_add(Self::Panels.bytes(dtype, shape, 1))
+            }
             Self::Depthwise => filters * depth * dtype.size(),
             Self::Panels | Self::Winograd4Taps => gemm::packed_bytes(dtype, groups, depth, filters / groups),
         }
@@ -103,6 +106,12 @@ impl Packing {
     ) -> bool {
         match self {
             Self::Winograd4 => return Winograd::pack_points(cpu, layout, source, target),
+            Self::WinogradStem => {
+                let (points, panels) =
+                    target.split_at_mut(Winograd::stem_bytes(layout.shape()[0], layout.shape()[1]));
+                Self::Panels.pack(cpu, dtype, layout, 1, source, panels);
+                return Winograd::pack_stem(layout, source, points);
+            }
             Self::Winograd4Taps => {
                 let taps_last = Matrix { depth: layout.axes().skip(1).collect(), ..filter_matrix(layout, 1) };
                 gemm::pack(cpu, dtype, &taps_last, source, target);
@@ -158,11 +167,12 @@ impl Convolution {
                     Packing::Winograd4 | Packing::Winograd4Taps => {
                         let (outer, depth) = (Axes::one(filters, 0), Axes::one(windows.depth.count(), 0));
                         let recovered = Right::Strided(Matrix { outer, depth, ..Matrix::default() });
-                        Algorithm::Winograd(
-                            Winograd::new(cpu, packing == Packing::Winograd4Taps, geometry, filters),
-                            direct(recovered),
-                        )
+                        Algorithm::Winograd(Winograd::new(cpu, packing, geometry, filters), direct(recovered))
                     }
+                    Packing::WinogradStem => Algorithm::Winograd(
+                        Winograd::new(cpu, packing, geometry, filters),
+                        direct(Right::Packed { columns: filters }),
+                    ),
                     Packing::Depthwise => Algorithm::Depthwise(None),
                     Packing::Panels => Algorithm::Direct(direct(Right::Packed { columns: filters / groups })),
                 }
@@ -184,7 +194,9 @@ impl Convolution {
 
     /// The scratch bytes that [`run`](Self::run) needs, if the activation needs `activation`. It saturates.
     pub fn scratch(&self, activation: usize) -> usize {
-        let direct = |product: &Product| self.padded_bytes().saturating_add(product.scratch(activation));
+        let direct = |product: &Product| {
+            self.geometry.padded_bytes(self.dtype.size()).saturating_add(product.scratch(activation))
+        };
         match &self.algorithm {
             Algorithm::Direct(product) | Algorithm::Filter(product) => direct(product),
             Algorithm::Depthwise(unpacked) => {
@@ -203,75 +215,36 @@ impl Convolution {
         let Self { cpu, dtype, geometry, algorithm } = self;
         match algorithm {
             Algorithm::Direct(product) => {
-                let (x, scratch) = self.padded(x, scratch);
+                let (x, scratch) = geometry.padded(cpu, dtype.size(), x, scratch);
                 product.run(x, weights, out, epilogue, scratch);
             }
             Algorithm::Filter(product) => {
-                let (x, scratch) = self.padded(x, scratch);
+                let (x, scratch) = geometry.padded(cpu, dtype.size(), x, scratch);
                 product.run(weights, x, out, epilogue, scratch);
             }
-            Algorithm::Depthwise(None) => {
-                slide::depthwise(cpu, *dtype, geometry, [x, weights], out, epilogue, scratch)
-            }
+            Algorithm::Depthwise(None) => self.depthwise([x, weights], out, epilogue, scratch),
             Algorithm::Depthwise(Some(layout)) => {
                 let len = layout.len() * dtype.size();
                 let (packed, scratch) = scratch.split_at_mut(len.next_multiple_of(LINE));
                 copy::pack(cpu, weights, *dtype, layout, &mut packed[..len], *dtype);
-                slide::depthwise(cpu, *dtype, geometry, [x, packed], out, epilogue, scratch);
+                self.depthwise([x, packed], out, epilogue, scratch);
             }
             Algorithm::Winograd(winograd, product) => {
                 if !winograd.run(x, weights, out, epilogue, scratch) {
-                    let (x, scratch) = self.padded(x, scratch);
+                    let (x, scratch) = geometry.padded(cpu, dtype.size(), x, scratch);
                     let recover = |ranges, panels: &mut [u8]| winograd.recover(weights, ranges, panels);
-                    product.run_from(x, Source::Made(&recover), out, epilogue, scratch);
+                    let source = winograd.panels(weights).map_or(Source::Made(&recover), Source::Bytes);
+                    product.run_from(x, source, out, epilogue, scratch);
                 }
             }
         }
     }
 
-    /// The size of the padded copy of the input, or 0 if there is no padding.
-    fn padded_bytes(&self) -> usize {
-        let Geometry { batch, channels, axes } = self.geometry;
-        if axes.iter().all(|axis| axis.padding == [0; 2]) {
-            return 0;
+    fn depthwise(&self, inputs: [&[u8]; 2], out: &mut [u8], epilogue: &Epilogue<'_>, scratch: &mut [u8]) {
+        let Self { cpu, dtype, geometry, .. } = self;
+        if *dtype != DType::F32 || !depthwise::try_run(cpu, geometry, inputs, out, epilogue, scratch) {
+            slide::depthwise(cpu, *dtype, geometry, inputs, out, epilogue, scratch);
         }
-        let sizes = axes.iter().map(Axis::padded).chain([batch, channels]);
-        sizes
-            .fold(self.dtype.size(), usize::saturating_mul)
-            .checked_next_multiple_of(LINE)
-            .unwrap_or(usize::MAX)
-    }
-
-    /// The input with its padding, and the rest of the scratch space.
-    fn padded<'a>(&self, x: &'a [u8], scratch: &'a mut [u8]) -> (&'a [u8], &'a mut [u8]) {
-        let (padded, scratch) = scratch.split_at_mut(self.padded_bytes());
-        if padded.is_empty() {
-            return (x, scratch);
-        }
-        let Geometry { batch, channels, axes: [depth, height, width] } = self.geometry;
-        let pixel = channels * self.dtype.size();
-        let (row, rows) = (width.padded() * pixel, batch * depth.padded() * height.padded());
-        let per_task = (32usize << 10).div_ceil(row);
-        self.cpu.for_each(Chunks::new(&mut padded[..rows * row], per_task * row), |task, rows| {
-            for (number, row) in (task * per_task..).zip(rows.chunks_exact_mut(row)) {
-                let inside =
-                    |axis: Axis, at: usize| at.checked_sub(axis.padding[0]).filter(|&at| at < axis.input);
-                let plane = number / height.padded();
-                let (Some(z), Some(y)) =
-                    (inside(depth, plane % depth.padded()), inside(height, number % height.padded()))
-                else {
-                    row.fill(0);
-                    continue;
-                };
-                let source = (plane / depth.padded() * depth.input + z) * height.input + y;
-                let (before, row) = row.split_at_mut(width.padding[0] * pixel);
-                let (row, after) = row.split_at_mut(width.input * pixel);
-                before.fill(0);
-                row.copy_from_slice(&x[source * row.len()..][..row.len()]);
-                after.fill(0);
-            }
-        });
-        (padded, scratch)
     }
 }
 

@@ -1,8 +1,11 @@
 //! Windows that slide over channels-last images: convolution and pooling.
 
 mod argmax;
+mod bands;
 mod conv;
+mod depthwise;
 mod fold;
+mod pad;
 mod sequence;
 mod slide;
 mod winograd;
@@ -10,6 +13,7 @@ mod winograd;
 use std::ops::Range;
 
 pub use argmax::pool_with_indices;
+pub use bands::{Bands, Layer, Lender};
 pub use conv::{Convolution, Packing, Weights};
 pub(crate) use conv::{filter_matrix, windows};
 pub use fold::{TransposedConvolution, fold};

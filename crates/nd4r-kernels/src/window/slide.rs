@@ -87,12 +87,12 @@ trait Fold: Sync {
     fn tap<S: Simd>(so_far: Self::Vector<S>, x: Self::Vector<S>, weight: Self::Vector<S>) -> Self::Vector<S>;
 
     /// `place` gives the byte of the output, and the byte of a pixel, at which each vector lies.
-    fn finish<S: Simd>(
+    fn finish<S: Simd, const P: usize, const V: usize>(
         &self,
         _: S,
-        _: &mut [Self::Vector<S>],
+        _: &mut [[Self::Vector<S>; V]; P],
         _: &Run,
-        _place: impl Fn(usize) -> (usize, usize),
+        _place: impl Fn(usize, usize) -> (usize, usize),
     ) {
     }
 
@@ -139,16 +139,16 @@ impl<T: Real> Fold for Sum<T> {
     }
 
     #[inline(always)]
-    fn finish<S: Simd>(
+    fn finish<S: Simd, const P: usize, const V: usize>(
         &self,
         _: S,
-        sums: &mut [T::Native<S>],
+        sums: &mut [[T::Native<S>; V]; P],
         run: &Run,
-        _: impl Fn(usize) -> (usize, usize),
+        _: impl Fn(usize, usize) -> (usize, usize),
     ) {
         let Pooling::Average { count_padding } = self.0 else { return };
         let count = if count_padding { run.padded_taps } else { run.taps.iter().product() };
-        for sum in sums {
+        for sum in sums.as_flattened_mut() {
             *sum /= T::nearest(count as f64);
         }
     }
@@ -177,14 +177,14 @@ impl<T: Real> Fold for Weigh<'_, T> {
     }
 
     #[inline(always)]
-    fn finish<S: Simd>(
+    fn finish<S: Simd, const P: usize, const V: usize>(
         &self,
         simd: S,
-        sums: &mut [T::Native<S>],
+        sums: &mut [[T::Native<S>; V]; P],
         _: &Run,
-        place: impl Fn(usize) -> (usize, usize),
+        place: impl Fn(usize, usize) -> (usize, usize),
     ) {
-        self.1.apply::<S, T>(simd, sums, place);
+        self.1.apply::<S, T, false, P, V>(simd, sums, place);
     }
 
     fn activate(&self, pixels: &mut [u8], scratch: &mut [u8]) {
@@ -381,11 +381,13 @@ impl<'a> Slide<'a> {
             }
             plane = advance(plane, 0);
         }
-        let (sums, column) = (so_far.as_flattened_mut(), |index: usize| channel + index % V * vector);
-        let at = |index: usize| (place + index / V) * pixel + column(index);
-        fold.finish(simd, sums, run, |index| (run.out + at(index), column(index)));
-        for (index, &sum) in sums.iter().enumerate() {
-            store_part(sum, &mut out[at(index)..][..if WHOLE { vector } else { pixel - channel }]);
+        let column = |index: usize| channel + index * vector;
+        let at = |row: usize, index: usize| (place + row) * pixel + column(index);
+        fold.finish(simd, &mut so_far, run, |row, index| (run.out + at(row, index), column(index)));
+        for (row, sums) in so_far.into_iter().enumerate() {
+            for (index, sum) in sums.into_iter().enumerate() {
+                store_part(sum, &mut out[at(row, index)..][..if WHOLE { vector } else { pixel - channel }]);
+            }
         }
         V
     }

@@ -57,6 +57,23 @@ fn f64_functions_keep_their_bounds() {
 }
 
 #[test]
+fn f32_gelu_keeps_its_bound_in_the_tail() {
+    let x: Vec<f32> = (-13_000..20_000).map(|n| n as f32 / 1000.0).chain([1e-30, -1e-30, 3e38]).collect();
+    for isa in Isa::available() {
+        for (&x, y) in x.iter().zip(direct(isa, Func::Gelu, &[&x])) {
+            let x = f64::from(x);
+            let error = ulps_f32(y, x / 2.0 * libm::erfc(-x / 2f64.sqrt()));
+            assert!(
+                error <= 6.0 + 2.0 * x.min(0.0).powi(2),
+                "gelu({x:e}) = {y:e} on {isa} is off by {error} ULP"
+            );
+        }
+        let edges = direct(isa, Func::Gelu, &[&[-1e30, f32::INFINITY, f32::NEG_INFINITY, f32::NAN]]);
+        assert!(edges[..2] == [0.0, f32::INFINITY] && edges[2].is_nan() && edges[3].is_nan(), "{edges:?}");
+    }
+}
+
+#[test]
 fn f32_pow_keeps_its_bound() {
     let values: Vec<f32> =
         SPECIAL.into_iter().chain((-40..90).map(|n| f64::from(n) / 3.0)).map(|x| x as f32).collect();

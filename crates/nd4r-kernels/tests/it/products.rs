@@ -3,7 +3,7 @@
 use nd4r_indexing::Layout;
 use nd4r_kernels::{
     Cpu, Isa,
-    gemm::{self, Addend, Axes, Epilogue, Matrix, Product, Right},
+    gemm::{self, Addend, Axes, Clamp, Epilogue, Matrix, Product, Right},
     window::{Axis, Convolution, Geometry, Packing, Pooling, Weights, pool},
 };
 use nd4r_types::{Complex64, DType, Scalar};
@@ -110,7 +110,7 @@ impl Extras {
         };
         then(&Epilogue {
             addends: &[Addend::Row(self.bias.bytes()), Addend::Full(self.residual.bytes())],
-            clamp: self.bias.dtype.is_float().then_some([-1.0, f64::INFINITY]),
+            clamp: self.bias.dtype.is_float().then_some(Clamp { bounds: [-1.0, f64::INFINITY], gate: None }),
             activation: if self.bias.dtype == DType::F32 { Some(&double) } else { None },
         });
     }
@@ -302,11 +302,42 @@ fn direct_and_depthwise_convolutions_are_right() {
 }
 
 #[test]
+fn depthwise_windows_of_every_common_width_are_right() {
+    for (kernel, stride) in [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)] {
+        // Rows of several blocks, windows that lie on the padding alone, and more channels than places.
+        for (channels, width, padding) in
+            [(19, 37, [1, 2]), (16, 2, [kernel + 1, 9]), (150, 7, [kernel / 2; 2])]
+        {
+            let height = axis(5, 3, stride, 1 + channels % 2, [padding[0], 1]);
+            let geometry = image(2, channels, height, axis(width, kernel, stride, 1, padding));
+            let mut x = input_for(DType::F32, &geometry);
+            Scalar::Float(f64::NAN).write(DType::F32, x.bytes_mut(), 3 * channels + 1);
+            check_conv(&x, geometry, channels, channels, Some(Packing::Depthwise));
+        }
+    }
+}
+
+#[test]
+fn a_first_layer_is_right_and_keeps_infinities_in_their_windows() {
+    for (channels, kernel, padding, filters) in
+        [(3, 7, [3, 3], 64), (2, 6, [2, 0], 48), (8, 8, [0, 5], 32), (5, 7, [0, 0], 32)]
+    {
+        let geometry = image(2, channels, axis(21, kernel, 2, 1, padding), axis(38, kernel, 2, 1, padding));
+        let packing = Packing::choose(DType::F32, &geometry, filters, 1);
+        assert_eq!(packing, Some(Packing::WinogradStem));
+        let mut x = input_for(DType::F32, &geometry);
+        check_conv(&x, geometry, filters, 1, packing);
+        Scalar::Float(f64::INFINITY).write(DType::F32, x.bytes_mut(), 300 * channels);
+        check_conv(&x, geometry, filters, 1, packing);
+    }
+}
+
+#[test]
 fn winograd_is_right_and_keeps_infinities_in_their_windows() {
     let small = image(2, 32, axis(5, 3, 1, 1, [1, 1]), axis(7, 3, 1, 1, [0, 2]));
     let large = image(1, 32, axis(3, 3, 1, 1, [0, 0]), axis(250, 3, 1, 1, [1, 0]));
     let deep = image(1, 144, axis(7, 3, 1, 1, [1, 1]), axis(9, 3, 1, 1, [1, 1]));
-    for (packing, filters) in [(Packing::Winograd4, 48), (Packing::Winograd4Taps, 96)] {
+    for (packing, filters) in [(Packing::Winograd4, 48), (Packing::Winograd4Taps, 144)] {
         for geometry in [large, deep] {
             check_conv(&input_for(DType::F32, &geometry), geometry, 32, 1, Some(packing));
         }

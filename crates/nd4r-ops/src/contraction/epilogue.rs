@@ -3,7 +3,7 @@
 use nd4r_indexing::{Layout, Shape, broadcast_shapes, element_count};
 use nd4r_kernels::{
     copy,
-    gemm::{self, Addend},
+    gemm::{self, Addend, Clamp},
 };
 use nd4r_memory::{ALIGNMENT, Buffer};
 use nd4r_types::DType;
@@ -23,7 +23,7 @@ const MOST_FUSED: usize = gemm::Epilogue::MOST_ADDENDS;
 /// Element-wise work that follows a product or a convolution. The default is none.
 ///
 /// Any broadcast gives the right answer. A bias, a residual laid out as the result is, and a clamp such as
-/// ReLU cost next to nothing, and other activations run while the result is in the cache.
+/// ReLU or hard swish cost next to nothing, and other activations run while the result is in the cache.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Epilogue {
     /// How many of the op's last inputs are added to the result, in order, with NumPy's broadcasting.
@@ -94,7 +94,8 @@ impl Epilogue {
         }
     }
 
-    fn fused(&self, inputs: &[Fact<'_>], output: Output<'_>, cpu: &Cpu) -> Option<Fused> {
+    /// The epilogue as a kernel takes it, if one can.
+    pub(crate) fn fused(&self, inputs: &[Fact<'_>], output: Output<'_>, cpu: &Cpu) -> Option<Fused> {
         let (dtype, Output { shape, order, row_axis }) = (inputs[0].dtype, output);
         if dtype != dtype.computed_as() || self.addends >= MOST_FUSED {
             return None;
@@ -114,8 +115,9 @@ impl Epilogue {
             fused.addends.push((input, full));
         }
         if let Some(activation) = &self.activation {
-            match activation.as_clamp() {
-                Some(bounds) if dtype.is_float() => fused.clamp = Some(bounds.into()),
+            let plain = activation.as_clamp().map(|bounds| Clamp { bounds: bounds.into(), gate: None });
+            match plain.or_else(|| activation.as_gate()) {
+                clamp @ Some(_) if dtype.is_float() => fused.clamp = clamp,
                 _ => fused.activation = Some(Box::new(activation.in_place(dtype, cpu).ok()?)),
             }
         }
@@ -176,7 +178,7 @@ pub(super) fn step_of(binding: Binding) -> Result<Step> {
 pub(crate) struct Fused {
     /// The input of each addend, and whether that is as large as the output or just a row.
     addends: SmallVec<[(usize, bool); MOST_FUSED]>,
-    clamp: Option<[f64; 2]>,
+    clamp: Option<Clamp>,
     activation: Option<Box<InPlace>>,
 }
 
@@ -201,6 +203,21 @@ impl Fused {
         self.activation.as_ref().map_or(0, |activation| activation.scratch())
     }
 
+    /// Lends the epilogue for these inputs to `kernel`.
+    #[inline]
+    pub fn with(&self, inputs: &[View<'_>], kernel: impl FnOnce(&gemm::Epilogue<'_>)) {
+        let mut addends = [Addend::Row(&[]); MOST_FUSED];
+        for (addend, &(input, full)) in addends.iter_mut().zip(&self.addends) {
+            *addend = if full { Addend::Full } else { Addend::Row }(inputs[input].bytes);
+        }
+        let activate =
+            self.activation.as_ref().map(|own| |data: &mut [u8], scratch: &mut [u8]| own.run(data, scratch));
+        let activation = activate.as_ref().map(|activate| activate as gemm::Activation<'_>);
+        let epilogue =
+            gemm::Epilogue { addends: &addends[..self.addends.len()], clamp: self.clamp, activation };
+        kernel(&epilogue);
+    }
+
     /// The step that calls `kernel` with the first two inputs, the output, this epilogue and the scratch space.
     #[inline]
     pub fn step(
@@ -223,18 +240,7 @@ impl Fused {
         kernel: impl Fn(&[View<'_>], &mut [u8], &gemm::Epilogue<'_>, &mut [u8]) + Send + Sync + 'static,
     ) -> Result<Step> {
         let step = Step::new(std::slice::from_ref(shape), move |call| {
-            let mut addends = [Addend::Row(&[]); MOST_FUSED];
-            for (addend, &(input, full)) in addends.iter_mut().zip(&self.addends) {
-                *addend = if full { Addend::Full } else { Addend::Row }(call.inputs[input].bytes);
-            }
-            let activate = self
-                .activation
-                .as_ref()
-                .map(|own| |data: &mut [u8], scratch: &mut [u8]| own.run(data, scratch));
-            let activation = activate.as_ref().map(|activate| activate as gemm::Activation<'_>);
-            let epilogue =
-                gemm::Epilogue { addends: &addends[..self.addends.len()], clamp: self.clamp, activation };
-            kernel(call.inputs, call.outputs[0], &epilogue, call.scratch);
+            self.with(call.inputs, |epilogue| kernel(call.inputs, call.outputs[0], epilogue, call.scratch));
             Ok(())
         });
         Ok(step?.with_scratch(scratch))

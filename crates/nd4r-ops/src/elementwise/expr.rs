@@ -2,6 +2,7 @@
 
 use std::{fmt, slice};
 
+use nd4r_kernels::gemm::Clamp;
 use nd4r_types::{DType, Scalar};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -262,25 +263,51 @@ impl Expr {
 
     /// The low and high bound, if all that the expression does is to keep one float between two numbers.
     pub fn as_clamp(&self) -> Option<(f64, f64)> {
-        let bound = |id: Id| match self.nodes[id.index()] {
-            Node::Constant(bound) if bound.dtype.is_float() => {
-                Some(bound.value().real()).filter(|x| !x.is_nan())
-            }
-            _ => None,
-        };
-        let (1, &[mut id]) = (self.inputs, self.outputs()) else { return None };
+        let (1, &[output]) = (self.inputs, self.outputs()) else { return None };
+        let (inner, low, high) = self.bounded(output)?;
+        matches!(self.nodes[inner.index()], Node::Input(_)).then_some((low, high))
+    }
+
+    /// The expression as a hard swish, if it is one float times a line of it that is kept between two numbers.
+    pub(crate) fn as_gate(&self) -> Option<Clamp> {
+        let (1, &[output]) = (self.inputs, self.outputs()) else { return None };
+        let input = |id: Id| matches!(self.nodes[id.index()], Node::Input(_)).then_some(());
+        let ((), gate) = self.beside(output, Func::Mul, input)?;
+        let (line, low, high) = self.bounded(gate)?;
+        let (offset, scaled) = self.beside(line, Func::Add, |id| self.number(id))?;
+        let (slope, x) = self.beside(scaled, Func::Mul, |id| self.number(id))?;
+        input(x).map(|()| Clamp { bounds: [low, high], gate: Some([slope, offset]) })
+    }
+
+    /// If a node applies the commutative `func`: what `find` makes of one operand, and the other one.
+    fn beside<T>(&self, id: Id, func: Func, find: impl Fn(Id) -> Option<T>) -> Option<(T, Id)> {
+        let Node::Apply(applied, [a, b, _]) = self.nodes[id.index()] else { return None };
+        [(b, a), (a, b)]
+            .into_iter()
+            .filter(|_| applied == func)
+            .find_map(|(it, other)| Some((find(it)?, other)))
+    }
+
+    /// The value of a constant float, unless it is NaN.
+    fn number(&self, id: Id) -> Option<f64> {
+        let Node::Constant(number) = self.nodes[id.index()] else { return None };
+        Some(number.value().real()).filter(|x| number.dtype.is_float() && !x.is_nan())
+    }
+
+    /// The innermost value that a node keeps between two numbers, and those. They may be infinite.
+    fn bounded(&self, mut id: Id) -> Option<(Id, f64, f64)> {
+        let bound = |id| self.number(id);
         // Walks inward, narrowing each new pair of bounds by those outside it.
         let (mut low, mut high) = (f64::NEG_INFINITY, f64::INFINITY);
         loop {
             let (inner, from, to) = match self.nodes[id.index()] {
-                Node::Input(_) => return Some((low, high)),
                 Node::Apply(Func::Relu, [x, ..]) => (x, 0.0, f64::INFINITY),
                 Node::Apply(Func::Clip, [x, from, to]) => (x, bound(from)?, bound(to)?),
-                Node::Apply(func @ (Func::Min | Func::Max), [a, b, _]) => {
-                    let (x, limit) = bound(b).map(|limit| (a, limit)).or_else(|| Some((b, bound(a)?)))?;
+                Node::Apply(func @ (Func::Min | Func::Max), _) => {
+                    let (limit, x) = self.beside(id, func, bound)?;
                     if func == Func::Min { (x, f64::NEG_INFINITY, limit) } else { (x, limit, f64::INFINITY) }
                 }
-                _ => return None,
+                _ => return Some((id, low, high)),
             };
             (id, low, high) = (inner, from.min(to).clamp(low, high), to.clamp(low, high));
         }

@@ -134,13 +134,13 @@ impl Op for PackedConv {
         self.conv.epilogue.label(match self.packing {
             Packing::Panels => "Conv",
             Packing::Depthwise => "DepthwiseConv",
-            Packing::Winograd4 | Packing::Winograd4Taps => "WinogradConv",
+            Packing::Winograd4 | Packing::Winograd4Taps | Packing::WinogradStem => "WinogradConv",
         })
     }
 }
 
 impl Conv {
-    fn geometry(&self, input: &[usize], weights: &[usize]) -> Result<Geometry> {
+    pub(super) fn geometry(&self, input: &[usize], weights: &[usize]) -> Result<Geometry> {
         let (geometry, groups) =
             (self.window.geometry(input, weights.get(2..).unwrap_or(&[]), false)?, self.groups);
         ensure!(

@@ -3,6 +3,7 @@
 //! The shapes of images are `[batch, channels, spatial...]`, with one to three spatial axes. The outputs lie
 //! channels last, and an input that does so too is read without a copy.
 
+mod banded;
 mod conv;
 mod correlate;
 mod fold;
@@ -12,6 +13,7 @@ mod transposed;
 mod unpool;
 mod work;
 
+pub use banded::BandedConvs;
 pub use conv::{Conv, PackedConv};
 pub use correlate::Correlate;
 pub use fold::Fold;
@@ -24,5 +26,6 @@ pub use unpool::{ArgMaxPool, Unpool};
 
 pub(crate) fn register(registry: &mut crate::Registry) {
     registry.register::<Conv>().register::<PackedConv>().register::<Correlate>().register::<Pool>();
+    registry.register::<BandedConvs>();
     registry.register::<ConvTranspose>().register::<Fold>().register::<ArgMaxPool>().register::<Unpool>();
 }

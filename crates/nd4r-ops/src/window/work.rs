@@ -1,6 +1,6 @@
 //! What work convolution and pooling are.
 
-use nd4r_kernels::window::{Geometry, Packing};
+use nd4r_kernels::window::{Axis, Geometry, Packing};
 use nd4r_types::DType;
 
 use crate::cost::{Kernel, Work};
@@ -18,7 +18,7 @@ pub(super) fn convolution(
     let direct = Work { bytes: bytes(dtype, geometry, filters), ..direct };
     let depthwise = Packing::Depthwise.serves(dtype, geometry, filters, groups);
     let from_taps = match packing {
-        Some(Packing::Winograd4) => false,
+        Some(Packing::Winograd4 | Packing::WinogradStem) => false,
         Some(Packing::Winograd4Taps) => true,
         None | Some(Packing::Depthwise) if depthwise => {
             // Its weights are too few to count apart.
@@ -35,9 +35,12 @@ pub(super) fn convolution(
             return Work { kernel: Kernel::Convolution, rows: direct.items * pieces as f32, ..direct };
         }
     };
-    let tiles = geometry.axes.iter().fold(geometry.batch, |tiles, axis| tiles * axis.output.div_ceil(4));
-    // Transforming the taps takes as long as three more tiles.
-    let rows = if from_taps { tiles.next_multiple_of(4) + 3 * tiles.div_ceil(32) } else { tiles };
+    // A stride turns into channels under a narrower window.
+    let Axis { kernel, stride, .. } = geometry.axes[2];
+    let (side, channels) = (7 - kernel.div_ceil(stride), channels * stride * stride);
+    let tiles = geometry.axes.iter().fold(geometry.batch, |tiles, axis| tiles * axis.output.div_ceil(side));
+    // Transforming the taps adds a quarter.
+    let rows = if from_taps { tiles.next_multiple_of(4) / 4 * 5 } else { tiles };
     let points = Work::product(dtype, [36, rows, channels, filters], true);
     let weights = if from_taps { direct.weights } else { points.weights };
     let items = 36.0 * tiles as f32 * (channels + filters) as f32;

@@ -1,108 +1,127 @@
-//! Winograd's minimal filtering, F(4×4, 3×3), for convolutions of stride 1.
+//! Winograd's minimal filtering: F(4×4, 3×3), and for first layers also F(3×3, 4×4).
 //!
 //! The input is cut into overlapping tiles of 6×6. Each is transformed to as many *points*, the channels are mixed
-//! by one product for each point, and the points are transformed back to a 4×4 tile of the output. The transforms
+//! by one product for each point, and the points are transformed back to a tile of the output. The transforms
 //! evaluate at 0, ±√½, ±√2 and ∞, which rounds less than the customary ±1 and ±2.
+//!
+//! A task takes a band of tiles through all three stages for a group of filters, so points never pass between
+//! cores. Threads that share a band each transform its input, which costs less than fetching it from another.
 
+mod stem;
+mod taps;
+mod transform;
 mod weights;
 
-use std::{
-    f32::consts::{FRAC_1_SQRT_2, SQRT_2},
-    ops::Range,
-    slice,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::{ops::Range, sync::atomic::AtomicBool};
 
-use fearless_simd::{Simd, prelude::*};
 use nd4r_types::DType;
 
-use self::weights::{Mixing, TAP_SCRATCH, TILES_AT_ONCE, block_of_taps};
-use super::{Axis, Geometry};
+use self::taps::{Mixing, TILES_AT_ONCE};
+use super::{Axis, Geometry, Packing};
 use crate::{
-    Chunks, Cpu,
-    gemm::{Axes, Epilogue, LINE, Matrix, Product, Right, Target, load, prefetch, store},
+    Cpu,
+    gemm::{Axes, Epilogue, LINE, Matrix, Product, Right, Rows, Target},
     simd::dispatch,
+    team::Turn,
 };
 
-/// The side of a tile of the input, and of the output.
+/// The side of a tile of the input.
 const SIDE: usize = 6;
-const TILE: usize = SIDE - 2;
 const POINTS: usize = SIDE * SIDE;
 const SIZE: usize = size_of::<f32>();
 const LANES: usize = LINE / SIZE;
 const MOST_CHANNELS: usize = 2048;
 
-/// How far ahead the points are fetched. They are more streams than hardware follows.
-const AHEAD: usize = 2 * LINE;
-
-/// What tiles read in place of a pixel of the padding.
-static ZEROS: [u8; MOST_CHANNELS * SIZE] = [0; _];
-
 pub(super) struct Winograd {
     cpu: Cpu,
-    /// Whether the weights are taps, and not points.
-    taps: bool,
+    packing: Packing,
+    /// A first layer's has enough padding for whole tiles and vectors.
     geometry: Geometry,
     filters: usize,
+    /// The side of a tile of the output.
+    tile: usize,
     /// The tiles down and across an image.
     grid: [usize; 2],
-    /// Tiles go through all three stages in this many bands, so that their points stay in the cache.
+    /// The tiles are cut into this many bands, whose points stay in the cache.
     bands: usize,
-    /// Whether each band is one thread's. Otherwise all threads share each stage, and read each weight once.
-    private: bool,
+    /// The most filters in a task.
+    group: usize,
 }
 
 impl Winograd {
-    pub(super) fn serves(geometry: &Geometry, filters: usize, taps: bool) -> bool {
+    pub(super) fn serves(packing: Packing, geometry: &Geometry, filters: usize) -> bool {
         let [depth, height, width] = geometry.axes;
-        let plain = |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
         let fits = |count: usize| count.is_multiple_of(LANES) && (2 * LANES..=MOST_CHANNELS).contains(&count);
-        let grouped = !taps || filters.is_multiple_of(2 * LANES);
-        depth == Axis::UNIT
-            && plain(height)
-            && plain(width)
-            && fits(geometry.channels)
-            && fits(filters)
-            && grouped
+        let window = |axis: Axis| (axis.kernel, axis.stride, axis.dilation);
+        let suits = match packing {
+            Packing::WinogradStem => {
+                matches!(window(width), (6..=8, 2, 1)) && (2..=8).contains(&geometry.channels)
+            }
+            _ => window(width) == (3, 1, 1) && fits(geometry.channels),
+        };
+        depth == Axis::UNIT && window(height) == window(width) && suits && fits(filters)
     }
 
-    pub(super) fn new(cpu: &Cpu, taps: bool, geometry: Geometry, filters: usize) -> Self {
-        let grid = [1, 2].map(|axis| geometry.axes[axis].output.div_ceil(TILE));
+    pub(super) fn new(cpu: &Cpu, packing: Packing, mut geometry: Geometry, filters: usize) -> Self {
+        let Axis { kernel, stride, .. } = geometry.axes[2];
+        let tile = SIDE + 1 - kernel.div_ceil(stride);
+        let grid = [1, 2].map(|axis| geometry.axes[axis].output.div_ceil(tile));
+        if packing == Packing::WinogradStem {
+            for (axis, tiles) in geometry.axes[1..].iter_mut().zip(grid) {
+                let reach = (tiles * tile + SIDE - tile) * stride + 1;
+                axis.padding[1] = reach.saturating_sub(axis.padding[0] + axis.input).max(1);
+            }
+        }
         let (tiles, threads) = (geometry.batch * grid[0] * grid[1], cpu.threads());
-        // Each band reads all of the weights, so large ones call for long bands. Taps go over a band for each
-        // group of filters, and so need it in the cache.
-        let (own_band, shared_band) = match POINTS * geometry.channels * filters * SIZE {
-            _ if taps => (32, 32),
-            bytes if bytes <= 1 << 20 => (28, 256),
-            _ => (96, 256),
+        // Each band reads all of the weights, so large ones call for long bands.
+        let longest = match packing {
+            Packing::Winograd4Taps => 16,
+            _ if POINTS * geometry.channels * filters * SIZE <= 1 << 20 => 28,
+            _ => 96,
         };
-        let private = threads == 1 || tiles >= 24 * threads;
-        let bands = if private {
-            tiles.div_ceil(own_band).next_multiple_of(threads)
-        } else {
-            tiles.div_ceil(shared_band)
+        // Threads share the filters before they share a short band. None has so few tiles that its sums would differ.
+        let (bands, panels) = (tiles.div_ceil(longest).max(1), filters / LANES);
+        let bands = match tiles >= 24 * threads {
+            true => bands.next_multiple_of(threads),
+            false => bands.max(threads.div_ceil(panels).min(tiles / 8)),
         };
-        Self { cpu: cpu.clone(), taps, geometry, filters, grid, bands: bands.max(1), private }
+        let group = (bands * panels / (2 * threads)).clamp(1, 8) * LANES;
+        Self { cpu: cpu.clone(), packing, geometry, filters, tile, grid, bands, group: group.min(filters) }
     }
 
     fn tiles(&self) -> usize {
         self.geometry.batch * self.grid[0] * self.grid[1]
     }
 
-    /// Where the points of a band lie, before and after their channels are mixed.
-    fn points(&self, tiles: usize) -> [Points; 2] {
-        let [input, output] = [self.geometry.channels * SIZE, self.filters * SIZE];
-        if !self.taps {
-            return [Points::new(tiles, input, None), Points::new(tiles, output, None)];
-        }
-        let ((group, depth), tiles) = (block_of_taps(self.cpu.isa()), tiles.next_multiple_of(TILES_AT_ONCE));
-        [Points::new(tiles, input, Some(depth)), Points::new(tiles, output, Some(group))]
+    /// The channels of a point of the input.
+    fn depth(&self) -> usize {
+        self.geometry.channels * self.geometry.axes[2].stride.pow(2)
+    }
+
+    /// The tiles that a band of `tiles` has room for, and where their points lie before and after they are mixed.
+    fn points(&self, tiles: usize, filters: usize) -> (usize, [Points; 2]) {
+        let depth = self.depth() * SIZE;
+        let (tiles, depth, block) = match self.packing {
+            Packing::Winograd4Taps => {
+                (tiles.next_multiple_of(TILES_AT_ONCE), depth, Some(taps::DEPTH * SIZE))
+            }
+            Packing::WinogradStem => {
+                let read = (depth / 2).next_multiple_of(self.cpu.isa().vector_bytes());
+                (tiles, (depth / 2 + read).next_multiple_of(LINE), None)
+            }
+            _ => (tiles, depth, None),
+        };
+        (tiles, [Points::new(tiles, depth, block), Points::new(tiles, filters * SIZE, None)])
+    }
+
+    fn padded_bytes(&self) -> usize {
+        if self.packing == Packing::WinogradStem { self.geometry.padded_bytes(SIZE) } else { 0 }
     }
 
     pub(super) fn scratch(&self, activation: usize) -> usize {
-        let points: usize = self.points(self.tiles().div_ceil(self.bands)).iter().map(|it| it.bytes).sum();
-        let task = activation.max(if self.taps { TAP_SCRATCH } else { 0 });
-        if self.private { self.cpu.scratch_for(points + task) } else { points + self.cpu.scratch_for(task) }
+        let (_, [from, to]) = self.points(self.tiles().div_ceil(self.bands), self.group);
+        let task = activation.max(if self.packing == Packing::Winograd4Taps { taps::SCRATCH } else { 0 });
+        self.padded_bytes().saturating_add(self.cpu.scratch_for(from.bytes + to.bytes + task))
     }
 
     /// Returns false, with the output spoilt, if some sum is not finite. The transforms would carry an
@@ -115,27 +134,28 @@ impl Winograd {
         epilogue: &Epilogue<'_>,
         scratch: &mut [u8],
     ) -> bool {
-        let Geometry { batch, channels, axes: [_, height, width] } = self.geometry;
+        let mut input = self.geometry;
+        let Geometry { batch, channels, axes: [_, height, width] } = input;
         let bytes = |sizes: [usize; 4]| sizes.into_iter().fold(SIZE, usize::saturating_mul);
         assert!(x.len() >= bytes([batch, height.input, width.input, channels]));
         assert!(out.len() >= bytes([batch, height.output, width.output, self.filters]));
-        let job = Job {
-            plan: self,
-            x,
-            weights,
-            out: Shared(out.as_mut_ptr()),
-            epilogue,
-            finite: AtomicBool::new(true),
-        };
-        let start = |band: usize| (band as u128 * self.tiles() as u128 / self.bands as u128) as usize;
-        if self.private {
-            let alone = self.cpu.one_thread();
-            self.cpu.for_each_with(self.bands, scratch, |band, (), scratch| {
-                job.band(&alone, start(band)..start(band + 1), scratch);
-            });
+        let (x, scratch) = if self.padded_bytes() == 0 {
+            (x, scratch)
         } else {
-            (0..self.bands).for_each(|band| job.band(&self.cpu, start(band)..start(band + 1), scratch));
-        }
+            input.axes = input.axes.map(|axis| Axis { input: axis.padded(), padding: [0; 2], ..axis });
+            self.geometry.padded(&self.cpu, SIZE, x, scratch)
+        };
+        let out = Rows::of(out, self.filters * SIZE);
+        let job = Job { plan: self, input, x, weights, out, epilogue, finite: AtomicBool::new(true) };
+        let start = |band: usize| (band as u128 * self.tiles() as u128 / self.bands as u128) as usize;
+        let groups = self.filters.div_ceil(self.group);
+        self.cpu.take_turns(self.bands * groups, scratch, |Turn { number, previous, .. }, scratch| {
+            let (band, first) = (number / groups, number % groups * self.group);
+            let transformed = previous.is_some_and(|previous| previous / groups == band);
+            let filters = first..self.filters.min(first + self.group);
+            // SAFETY: no other task has these tiles and filters.
+            unsafe { job.task(start(band)..start(band + 1), filters, transformed, scratch) };
+        });
         job.finite.into_inner()
     }
 }
@@ -167,214 +187,72 @@ impl Points {
     }
 }
 
-/// A buffer whose tiles different threads write.
-#[derive(Clone, Copy)]
-struct Shared(*mut u8);
-
-// SAFETY: each tile is given to one task, and tiles write disjoint bytes.
-unsafe impl Sync for Shared {}
-
 /// One run, over an input and an output that are known to fit the geometry.
 struct Job<'a> {
     plan: &'a Winograd,
+    /// The geometry of `x`, which may be a padded copy.
+    input: Geometry,
     x: &'a [u8],
     weights: &'a [u8],
-    out: Shared,
+    /// A row for each place.
+    out: Rows,
     epilogue: &'a Epilogue<'a>,
     finite: AtomicBool,
 }
 
+// SAFETY: the output comes from an exclusive borrow, and tasks write disjoint parts of it.
+unsafe impl Sync for Job<'_> {}
+
 impl Job<'_> {
-    fn band(&self, cpu: &Cpu, tiles: Range<usize>, scratch: &mut [u8]) {
-        let count = tiles.len();
-        let [from, to] = self.plan.points(count);
+    /// If the tiles are `transformed`, their points are in the scratch space already.
+    ///
+    /// # Safety
+    /// These filters of these tiles of the output must be the caller's to write.
+    unsafe fn task(&self, tiles: Range<usize>, filters: Range<usize>, transformed: bool, scratch: &mut [u8]) {
+        let (plan, cpu) = (self.plan, self.plan.cpu.one_thread());
+        let (room, [from, to]) = plan.points(tiles.len(), filters.len());
         let (inputs, scratch) = scratch.split_at_mut(from.bytes);
         let (sums, scratch) = scratch.split_at_mut(to.bytes);
-
-        let shared = Shared(inputs.as_mut_ptr());
-        cpu.for_each(count, |index, ()| {
-            // SAFETY: each point has channels of its own for this tile.
-            dispatch!(cpu.isa(), simd => unsafe { self.transform_input(simd, tiles.start + index, &shared, from, index) });
-        });
-        match self.plan.taps {
-            true => self.mix_from_taps(cpu, count, (inputs, from), (sums, to), scratch),
-            false => self.mix(cpu, count, (inputs, from), (sums, to)),
+        if !transformed {
+            dispatch!(cpu.isa(), simd => for index in 0..room {
+                self.transform_input(simd, tiles.clone().nth(index), (inputs, from), index);
+            });
         }
-        cpu.for_each_with(count, scratch, |index, (), scratch| {
-            dispatch!(cpu.isa(), simd => self.transform_output(simd, tiles.start + index, (sums, to), index, scratch));
-        });
-    }
-
-    fn mix(&self, cpu: &Cpu, tiles: usize, (inputs, from): (&[u8], Points), (sums, to): (&mut [u8], Points)) {
-        let (channels, filters) = (self.plan.geometry.channels, self.plan.filters);
-        let left = Matrix {
-            start: 0,
-            batches: Axes::one(POINTS, (from.point_step / SIZE) as isize),
-            outer: Axes::one(tiles, channels as isize),
-            depth: Axes::one(channels, 1),
-        };
-        let target = Target::Stacked { gap: to.point_step / SIZE - tiles * filters };
-        let product = Product::with_target(cpu, DType::F32, left, Right::Packed { columns: filters }, target);
-        product.run(inputs, self.weights, sums, &Epilogue::default(), &mut []);
-    }
-
-    fn mix_from_taps(
-        &self,
-        cpu: &Cpu,
-        tiles: usize,
-        inputs: (&[u8], Points),
-        (sums, to): (&mut [u8], Points),
-        scratch: &mut [u8],
-    ) {
-        let (channels, group) = (self.plan.geometry.channels, to.tile_step);
-        let len = channels * 9 * group;
-        cpu.for_each_with(Chunks::new(sums, POINTS * to.point_step), scratch, |number, sums, scratch| {
-            let (taps, sums) = (&self.weights[number * len..][..len], (Shared(sums.as_mut_ptr()), to));
-            // SAFETY: the points are laid out for taps, and the chunk is this group's block.
-            unsafe { Mixing { taps, channels, tiles, inputs, sums }.run(cpu.isa(), scratch) };
-        });
-    }
-
-    /// The image of a tile, and the first row and column of its output.
-    #[inline(always)]
-    fn corner(&self, tile: usize) -> [usize; 3] {
-        let [down, across] = self.plan.grid;
-        [tile / across / down, tile / across % down * TILE, tile % across * TILE]
-    }
-
-    /// # Safety
-    /// The channels of tile `index` of each point must be the caller's to write.
-    #[inline(always)]
-    unsafe fn transform_input<S: Simd>(
-        &self,
-        simd: S,
-        tile: usize,
-        points: &Shared,
-        order: Points,
-        index: usize,
-    ) {
-        let Geometry { channels, axes: [_, height, width], .. } = self.plan.geometry;
-        let ([image, top, left], pixel) = (self.corner(tile), channels * SIZE);
-        let mut pixels = [[ZEROS[..pixel].as_ptr(); SIDE]; SIDE];
-        for (x, column) in (left..).zip(&mut pixels) {
-            for (y, start) in (top..).zip(column) {
-                let (y, x) = (y.wrapping_sub(height.padding[0]), x.wrapping_sub(width.padding[0]));
-                if y < height.input && x < width.input {
-                    *start =
-                        self.x.as_ptr().wrapping_add(((image * height.input + y) * width.input + x) * pixel);
-                }
-            }
+        let (depth, bytes) = (plan.depth(), filters.start * SIZE..filters.end * SIZE);
+        if plan.packing == Packing::Winograd4Taps {
+            let taps = &self.weights[bytes.start * depth * 9..bytes.end * depth * 9];
+            let sums = (sums.as_mut_ptr(), to);
+            // SAFETY: the points are laid out for taps.
+            unsafe {
+                Mixing { taps, channels: depth, tiles: room, inputs: (inputs, from), sums }
+                    .run(cpu.isa(), scratch)
+            };
+        } else {
+            let left = Matrix {
+                start: 0,
+                batches: Axes::one(POINTS, (from.point_step / SIZE) as isize),
+                outer: Axes::one(room, (from.tile_step / SIZE) as isize),
+                depth: Axes::one(depth, 1),
+            };
+            let target = Target::Stacked { gap: to.point_step / SIZE - room * filters.len() };
+            let product = Product::with_target(
+                &cpu,
+                DType::F32,
+                left,
+                Right::Packed { columns: filters.len() },
+                target,
+            );
+            let weights = &self.weights[bytes.start * depth..];
+            product.among(plan.filters).run(inputs, weights, sums, &Epilogue::default(), &mut []);
         }
-        let (points, zero) = (*points, S::f32s::splat(simd, 0.0));
-        let mut rows = [[zero; SIDE]; SIDE];
-        for channel in (0..pixel).step_by(S::u8s::LEN) {
-            let at = order.at(0, index, channel);
-            for (x, starts) in pixels.iter().enumerate() {
-                let mut column = [zero; SIDE];
-                for y in 0..SIDE {
-                    // SAFETY: each start has a pixel of channels, which is a whole number of vectors.
-                    column[y] = unsafe { load(simd, starts[y].add(channel)) };
-                    // What the next tile reads that this one does not.
-                    if x >= 2 {
-                        prefetch(starts[y].wrapping_add(channel + TILE * pixel));
-                    }
-                }
-                for (y, value) in evaluate::<S>(column).into_iter().enumerate() {
-                    rows[y][x] = value;
-                }
-            }
-            for (y, &row) in rows.iter().enumerate() {
-                for (x, value) in evaluate::<S>(row).into_iter().enumerate() {
-                    // SAFETY: the caller's promise.
-                    unsafe { store(value, points.0.add(at + (y * SIDE + x) * order.point_step)) };
-                    prefetch(points.0.wrapping_add(at + AHEAD + (y * SIDE + x) * order.point_step));
-                }
-            }
+        macro_rules! outputs {
+            ($tile:literal, $rows:literal) => {
+                dispatch!(cpu.isa(), simd => for (index, tile) in tiles.enumerate() {
+                    // SAFETY: the caller's promise. The filters are whole panels.
+                    unsafe { self.transform_output::<_, $tile, $rows>(simd, (tile, bytes.clone()), (sums, to), index, scratch) };
+                })
+            };
         }
+        if plan.tile == 3 { outputs!(3, 3) } else { outputs!(4, 2) }
     }
-
-    #[inline(always)]
-    fn transform_output<S: Simd>(
-        &self,
-        simd: S,
-        tile: usize,
-        (sums, order): (&[u8], Points),
-        index: usize,
-        scratch: &mut [u8],
-    ) {
-        let ([_, height, width], pixel) = (self.plan.geometry.axes, self.plan.filters * SIZE);
-        let [image, top, left] = self.corner(tile);
-        let (down, across) = ((height.output - top).min(TILE), (width.output - left).min(TILE));
-        let row_start = |y: usize| ((image * height.output + top + y) * width.output + left) * pixel;
-        let (sums, out, zero) =
-            (sums[..=order.at(POINTS - 1, index, pixel - 1)].as_ptr(), self.out, S::f32s::splat(simd, 0.0));
-        let (mut rows, mut poison) = ([[zero; SIDE]; TILE], zero);
-        for channel in (0..pixel).step_by(S::u8s::LEN) {
-            let at = order.at(0, index, channel);
-            for x in 0..SIDE {
-                let mut column = [zero; SIDE];
-                for (y, value) in column.iter_mut().enumerate() {
-                    // SAFETY: `sums` reaches to the end of the last point's channels.
-                    *value = unsafe { load(simd, sums.add(at + (y * SIDE + x) * order.point_step)) };
-                    prefetch(sums.wrapping_add(at + AHEAD + (y * SIDE + x) * order.point_step));
-                }
-                for (row, value) in rows.iter_mut().zip(interpolate::<S>(column)) {
-                    row[x] = value;
-                }
-            }
-            for (y, &row) in rows[..down].iter().enumerate() {
-                let (mut values, start) = (interpolate::<S>(row), row_start(y) + channel);
-                poison = ((values[0] + values[1]) + (values[2] + values[3])).mul_add(zero, poison);
-                self.epilogue
-                    .apply::<S, f32>(simd, &mut values, |x| (start + x.min(across - 1) * pixel, channel));
-                for (x, &value) in values.iter().enumerate() {
-                    if x < across {
-                        // SAFETY: the pixel lies within the output, and within this tile.
-                        unsafe { store(value, out.0.add(start + x * pixel)) };
-                    }
-                }
-            }
-        }
-        if poison.reduce_sum() != 0.0 {
-            self.finite.store(false, Relaxed);
-        }
-        if let Some(activation) = self.epilogue.activation {
-            for y in 0..down {
-                // SAFETY: as above.
-                activation(
-                    unsafe { slice::from_raw_parts_mut(out.0.add(row_start(y)), across * pixel) },
-                    scratch,
-                );
-            }
-        }
-    }
-}
-
-/// Takes a row or column of an input tile to its points.
-#[inline(always)]
-fn evaluate<S: Simd>([a, b, c, d, e, f]: [S::f32s; SIDE]) -> [S::f32s; SIDE] {
-    let (near_even, near_odd) = (c.mul_add(-2.0, e), b.mul_add(-2.0, d));
-    let (far_even, far_odd) = (c.mul_add(-0.5, e), b.mul_add(-0.5, d));
-    [
-        c.mul_add(-2.5, a + e),
-        near_odd.mul_add(FRAC_1_SQRT_2, near_even),
-        near_odd.mul_add(-FRAC_1_SQRT_2, near_even),
-        far_odd.mul_add(SQRT_2, far_even),
-        far_odd.mul_add(-SQRT_2, far_even),
-        d.mul_add(-2.5, b + f),
-    ]
-}
-
-/// Takes a row or column of points to outputs.
-#[inline(always)]
-fn interpolate<S: Simd>([a, b, c, d, e, f]: [S::f32s; SIDE]) -> [S::f32s; TILE] {
-    const NEAR: f32 = -2.0 / 3.0;
-    const FAR: f32 = 1.0 / 6.0;
-    let (near_even, near_odd, far_even, far_odd) = (b + c, b - c, d + e, d - e);
-    [
-        far_even.mul_add(FAR, near_even.mul_add(NEAR, a)),
-        far_odd.mul_add(FAR * SQRT_2, near_odd * (NEAR * FRAC_1_SQRT_2)),
-        far_even.mul_add(FAR * 2.0, near_even * (NEAR * 0.5)),
-        far_odd.mul_add(FAR * 2.0 * SQRT_2, near_odd.mul_add(NEAR * 0.5 * FRAC_1_SQRT_2, f)),
-    ]
 }
