@@ -4,6 +4,7 @@
 mod harness;
 
 mod allocation;
+mod bands;
 mod budgets;
 mod carried;
 mod cases;

@@ -50,6 +50,48 @@ fn bias_residual_and_activation_join_their_product() {
 }
 
 #[test]
+fn hard_swish_in_an_epilogue_passes_nan_and_infinity() {
+    let (mut x, w) = (wave(&[9, 4]).try_mul(4).unwrap().to_vec::<f32>().unwrap(), wave(&[4, 19]));
+    (x[0], x[5], x[10]) = (f32::NAN, f32::INFINITY, f32::NEG_INFINITY);
+    let x = Array::from_vec(x, &[9, 4]).unwrap();
+    rewrites_to!([x, w] => x.matmul(w)?.hard_swish(), ["MatMul+Mul+Add+Clip+Mul"]);
+    rewrites_to!([x, w] => x.matmul(w)?.clip(0, 6), ["MatMul+Clip"]);
+}
+
+#[test]
+fn activations_that_are_written_out_are_recognised() {
+    let x = wave(&[3, 20]).try_mul(4).unwrap();
+    let numbers = [0.5, 1.0, 3.0, 2f64.sqrt(), 0.044715, 0.7978845608];
+    let [half, one, three, root, bend, scale] = numbers.map(|it| Array::scalar(it, DType::F32).unwrap());
+    rewrites_to!([x, root, one, half] => x.try_mul(x.try_div(root)?.erf()?.try_add(one)?)?.try_mul(half), ["Gelu"]);
+    rewrites_to!([x, root, one, half] => half.try_mul(one.try_add(x.try_div(root)?.erf()?)?)?.try_mul(x), ["Gelu"]);
+    rewrites_to!([x, one, half] => x.try_mul(x.try_div(half)?.erf()?.try_add(one)?)?.try_mul(half), ["Div+Erf+Add+Mul+Mul"]);
+    rewrites_to!([x, three, bend, scale, one, half] => {
+        let inner = x.try_add(apply(Map::func(Func::Pow), &[x, three])?[0].try_mul(bend)?)?;
+        x.try_mul(half)?.try_mul(inner.try_mul(scale)?.tanh()?.try_add(one)?)
+    }, ["GeluTanh"]);
+    rewrites_to!([x] => x.sigmoid()?.try_mul(x), ["Silu"]);
+}
+
+#[test]
+fn the_projections_of_an_attention_are_one_product() {
+    let (x, q, k, v) = (wave(&[2, 7, 6]), wave(&[6, 4]), wave(&[4, 6]).transpose().unwrap(), wave(&[6, 5]));
+    let (narrow, other, wide) = (wave(&[4]), wave(&[4]).exp().unwrap(), wave(&[5]));
+    fn attend<T: Tensor>([q, k, v]: [T; 3]) -> Result<T> {
+        q.matmul(k.moveaxis(-1, -2)?)?.softmax(-1)?.matmul(v)
+    }
+    rewrites_to!(
+        [x, q, k, v, narrow, other, wide] =>
+            attend([x.matmul(q)?.try_add(narrow)?, x.matmul(k)?.try_add(other)?, x.matmul(v)?.try_add(wide)?]),
+        ["MatMul+Add", "Split", "Split", "Split", "Transpose", "Attention"]
+    );
+    rewrites_to!(
+        [x, q, k, v] => attend([x.abs()?.matmul(q)?, x.matmul(k)?, x.matmul(v)?]),
+        ["Abs", "MatMul", "MatMul", "Split", "Split", "Transpose", "Attention"]
+    );
+}
+
+#[test]
 fn a_scale_for_each_channel_joins_the_weights() {
     let (x, w, bias) = (wave(&[1, 3, 5, 5]), wave(&[4, 3, 2, 2]), wave(&[4]));
     let conv = || Conv { window: Window::default(), groups: 1, bias: true, epilogue: Default::default() };

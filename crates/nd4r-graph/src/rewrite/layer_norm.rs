@@ -20,7 +20,7 @@ pub(super) fn recognise(graph: &mut Graph) {
 
 /// `centred / sqrt(mean(centred ** 2) + epsilon)`, where `centred` is `x - mean(x)`.
 fn normalisation(graph: &Graph, earlier: &Earlier<'_>, node: &Node) -> Option<Node> {
-    let number = |value| graph.constant(value).filter(|it| it.rank() == 0)?.item::<f64>().ok();
+    let number = |value| graph.number(value);
     let averaged = |mean: ValueId| {
         let node = earlier.producer(mean)?;
         let Reduce {

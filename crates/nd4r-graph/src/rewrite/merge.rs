@@ -42,6 +42,11 @@ impl Earlier<'_> {
 }
 
 impl Graph {
+    /// The value of a constant of rank 0.
+    pub(super) fn number(&self, value: ValueId) -> Option<f64> {
+        self.constant(value).filter(|it| it.rank() == 0)?.item().ok()
+    }
+
     /// Offers `merge` each node in turn, with those before it. What it returns takes the node's place.
     pub(super) fn merge_nodes(
         &mut self,

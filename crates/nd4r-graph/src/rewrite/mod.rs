@@ -2,7 +2,9 @@
 //!
 //! None of them raises an error: a node that fails is left to fail if it ever runs.
 
+mod activations;
 mod attention;
+mod bands;
 mod chains;
 mod cycles;
 mod dead;
@@ -12,6 +14,7 @@ mod hoist;
 mod layer_norm;
 mod merge;
 mod prepare;
+mod projections;
 mod quantized;
 mod softmax;
 mod views;
@@ -31,6 +34,7 @@ impl Graph {
             hoist::scanned_products(self);
         }
         layer_norm::recognise(self);
+        activations::recognise(self);
         softmax::recognise(self);
         attention::recognise(self);
         epilogue::fold_scales(self);
@@ -38,6 +42,7 @@ impl Graph {
         epilogue::fuse_addends(self);
         chains::fuse(self);
         epilogue::fuse_activations(self);
+        projections::merge(self);
         chains::fuse_reductions(self);
         views::replace_gathers(self);
         dead::remove(self);

@@ -29,6 +29,7 @@ impl Graph {
                 }
             }
         });
+        super::bands::join(self, &packer.hints);
         outcome
     }
 
