@@ -5,7 +5,8 @@ import json
 import statistics
 import sys
 
-from race import HERE, Figures, call
+from race import HERE, call
+from report import Figures
 
 PEERS = ("numpy", "torch")
 # The rows whose time is mostly the overhead of a call.

@@ -1,9 +1,8 @@
-"""Export pretrained networks: networks.py CASES [NAME...] writes CASES/NAME/{model.onnx, inputs/*.npy}."""
+"""The pretrained networks that `export.py` writes, at several sizes, and what all exports share."""
 
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -69,11 +68,14 @@ class DecodeStep(torch.nn.Module):  # type: ignore[misc]  # PyTorch's types are 
         return self.model(token, past_key_values=cache, use_cache=True).logits
 
 
-def vision(name: str) -> Builder:
-    """Returns the builder of a timm classifier, which also converts it for ncnn."""
+def vision(name: str, size: int = 224, batch: int = 1) -> Builder:
+    """Returns the builder of a timm classifier, which also converts it for ncnn if the batch is one."""
 
     def build(case: Path) -> Feed:
-        inputs = export(case, timm.create_model(name, pretrained=True), {"x": photo(224)}, ["logits"])
+        pictures = np.concatenate([np.roll(photo(size), 9 * number, axis=3) for number in range(batch)])
+        inputs = export(case, timm.create_model(name, pretrained=True), {"x": pictures}, ["logits"])
+        if batch > 1:
+            return inputs
         shutil.copy(case / "model.onnx", case / "twin.onnx")
         subprocess.run([pnnx.EXEC_PATH, "twin.onnx", "fp16=0"], cwd=case, check=True, capture_output=True)
         for file in case.glob("twin*"):
@@ -84,26 +86,31 @@ def vision(name: str) -> Builder:
     return build
 
 
-def minilm(file: str, tokens: int) -> Builder:
-    """Returns the builder of a published MiniLM export, with a sentence of that many tokens."""
+def minilm(file: str, tokens: int, batch: int = 1) -> Builder:
+    """Returns the builder of a published MiniLM export, with sentences of that many tokens."""
 
     def build(case: Path) -> Feed:
         shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", file), case / "model.onnx")
         if "quantized" in file:
             (case / "tolerance").write_text("0.15")  # Dynamic quantisation magnifies rounding differences.
-        ids = RNG.integers(1000, 20000, (1, tokens))
+        ids = RNG.integers(1000, 20000, (batch, tokens))
         return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
     return build
 
 
-def gpt2_decode(case: Path) -> Feed:
-    """Builds one decoding step of DistilGPT2 after 127 tokens."""
-    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
-    with torch.no_grad():
-        cache = model(torch.from_numpy(RNG.integers(0, 50000, (1, 127))), use_cache=True).past_key_values
-    past = np.stack([np.stack([layer.keys.numpy(), layer.values.numpy()]) for layer in cache.layers])
-    return export(case, DecodeStep(model), {"token": np.array([[464]]), "past": past}, ["logits"])
+def gpt2_decode(length: int) -> Builder:
+    """Returns the builder of one decoding step of DistilGPT2, after so many tokens."""
+
+    def build(case: Path) -> Feed:
+        model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+        with torch.no_grad():
+            tokens = torch.from_numpy(RNG.integers(0, 50000, (1, length)))
+            cache = model(tokens, use_cache=True).past_key_values
+        past = np.stack([np.stack([layer.keys.numpy(), layer.values.numpy()]) for layer in cache.layers])
+        return export(case, DecodeStep(model), {"token": np.array([[464]]), "past": past}, ["logits"])
+
+    return build
 
 
 MODELS = {
@@ -113,19 +120,25 @@ MODELS = {
     "minilm_16": minilm("onnx/model.onnx", 16),
     "minilm_128": minilm("onnx/model.onnx", 128),
     "minilm_int8_128": minilm("onnx/model_quantized.onnx", 128),
-    "gpt2_decode": gpt2_decode,
+    "gpt2_decode": gpt2_decode(127),
+    "resnet18_batch8": vision("resnet18.a1_in1k", batch=8),
+    "resnet18_384": vision("resnet18.a1_in1k", 384),
+    "resnet50_batch8": vision("resnet50.a1_in1k", batch=8),
+    "resnet50_160": vision("resnet50.a1_in1k", 160),
+    "mobilenetv3_batch8": vision("mobilenetv3_large_100.ra_in1k", batch=8),
+    "mobilenetv3_320": vision("mobilenetv3_large_100.ra_in1k", 320),
+    "minilm_5": minilm("onnx/model.onnx", 5),
+    "minilm_40_batch8": minilm("onnx/model.onnx", 40, 8),
+    "minilm_512": minilm("onnx/model.onnx", 512),
+    "minilm_int8_40_batch8": minilm("onnx/model_quantized.onnx", 40, 8),
+    "gpt2_decode_900": gpt2_decode(900),
 }
 
 
-def write(root: str, models: dict[str, Builder]) -> None:
-    """Writes a folder for each model."""
-    for name, build in models.items():
-        case = Path(root) / name
-        (case / "inputs").mkdir(parents=True, exist_ok=True)
-        for key, value in build(case).items():
-            np.save(case / "inputs" / f"{key}.npy", value)
-        print("exported", name, flush=True)
-
-
-if __name__ == "__main__":
-    write(sys.argv[1], {name: MODELS[name] for name in sys.argv[2:] or MODELS})
+def write(root: str, name: str, build: Builder) -> None:
+    """Writes a model's folder."""
+    case = Path(root) / name
+    (case / "inputs").mkdir(parents=True, exist_ok=True)
+    for key, value in build(case).items():
+        np.save(case / "inputs" / f"{key}.npy", value)
+    print("exported", name, flush=True)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -12,10 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-Figures = dict[str, float]
+from report import Figures, Result, chart, geomeans, table
 
 HERE = Path(__file__).parent
-RUNTIMES = ("onnxruntime", "openvino", "ncnn")
+RUNTIMES = ("onnxruntime", "openvino", "ncnn", "rten")
+# The binaries of the folder rten and of benches/src/bin/limits.rs. Each is left out unless it is named.
+RTEN, LIMITS = os.environ.get("ND4R_RTEN"), os.environ.get("ND4R_LIMITS")
 XLA_TWINS = (
     "collatz",
     "rnn_scan",
@@ -45,18 +48,16 @@ def time_peer(peer: str, case: Path, threads: int, output: Path) -> Figures:
     """Times a peer in a process of its own, which saves its outputs."""
     # When glibc returns freed blocks to the system, XLA's time can double from page faults.
     tuning = ["MALLOC_TRIM_THRESHOLD_=1000000000", "MALLOC_MMAP_THRESHOLD_=33554432"] * (peer == "xla")
-    script = HERE / "peer.py"
-    figures: Figures = json.loads(
-        call("env", *tuning, sys.executable, "-B", script, peer, case, threads, output)
-    )
+    command = [RTEN] if peer == "rten" else [sys.executable, "-B", HERE / "peer.py", peer]
+    figures: Figures = json.loads(call("env", *tuning, *command, case, threads, output))
     return figures
 
 
 def time_nd4r(binary: str, model: Path, case: Path, threads: int) -> Figures:
     """Times nd4r on a model or a program file."""
     flags = ("--threads", threads, "--seconds", 1, "--json")
-    figures: Figures = json.loads(call(binary, "bench", model, *input_flags(case), *flags))
-    return figures
+    figures = json.loads(call(binary, "bench", model, *input_flags(case), *flags))
+    return {key: figures[key] for key in ("median_ms", "first_result_ms", "peak_rss_bytes")}
 
 
 def check(output: Path, reference: Path, case: Path) -> None:
@@ -83,14 +84,17 @@ def check_nd4r(binary: str, case: Path, *flags: object) -> None:
 def entrants(case: Path, threads: int) -> list[tuple[str, int]]:
     """Returns (peer, threads) pairs. Peers often run loops faster on one thread, so they try both."""
     counts = {1, threads} if (case / "loop").exists() else {threads}
-    names = ["onnxruntime", "openvino"] + ["ncnn"] * (case / "twin.ncnn.param").exists()
+    names = (
+        ["onnxruntime", "openvino"] + ["ncnn"] * (case / "twin.ncnn.param").exists()
+    names += ["rten"] * bool(RTEN)
+    )
     return [(name, count) for name in names for count in counts] + [("xla", threads)] * (
         case.name in XLA_TWINS
     )
 
 
 def race_peers(case: Path, threads: int, rounds: int, each_round: Callable[[], None]) -> dict[str, Figures]:
-    """Returns {peer: its best figures}. Where OpenVINO cannot run a model, it is left out with a message."""
+    """Returns {peer: its best figures}. OpenVINO and rten are left out of what they cannot run."""
     samples: defaultdict[tuple[str, int], list[Figures]] = defaultdict(list)
     field = entrants(case, threads)
     with tempfile.TemporaryDirectory() as scratch:
@@ -104,7 +108,7 @@ def race_peers(case: Path, threads: int, rounds: int, each_round: Callable[[], N
                     check(output, reference, case)
                     samples[peer, count].append(figures)
                 except RuntimeError as error:
-                    if peer != "openvino":
+                    if peer not in ("openvino", "rten"):
                         raise
                     print(f"{case.name}: left out {peer}: {error}", file=sys.stderr)
                     field.remove((peer, count))
@@ -114,19 +118,28 @@ def race_peers(case: Path, threads: int, rounds: int, each_round: Callable[[], N
 
 def medians(runs: Sequence[Figures]) -> Figures:
     """Returns the median of each figure."""
-    return {
-        key: statistics.median(run[key] for run in runs)
-        for key in ("median_ms", "first_result_ms", "peak_rss_bytes")
-    }
+    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
 
 
-def race(binary: str, case: Path, threads: int, rounds: int) -> Figures:
-    """Returns the ratios best peer / nd4r, after checking nd4r's outputs."""
+def least_ms(binary: str, case: Path, threads: int) -> float:
+    """Returns the time of the plain algorithm, at the limit of the multipliers or else of memory."""
+    limits = json.loads(call(LIMITS, threads))
+    plan = json.loads(call(binary, "explain", case / "model.onnx", *input_flags(case), "--json"))
+    seconds = plan["flops"] / limits["flops_per_second"], plan["moved_bytes"] / limits["bytes_per_second"]
+    return float(1e3 * max(seconds))
+
+
+def race(binary: str, case: Path, threads: int, rounds: int) -> Result:
+    """Returns the times and the ratios best peer / nd4r, after checking nd4r's outputs."""
     check_nd4r(binary, case, "--threads", threads)
     runs: list[Figures] = []
-    peers = race_peers(
-        case, threads, rounds, lambda: runs.append(time_nd4r(binary, case / "model.onnx", case, threads))
-    )
+
+    def turn() -> None:
+        runs.append(time_nd4r(binary, case / "model.onnx", case, threads))
+        if LIMITS and not (case / "loop").exists():
+            runs[-1]["share"] = least_ms(binary, case, threads) / runs[-1]["median_ms"]
+
+    peers = race_peers(case, threads, rounds, turn)
     ours = medians(runs)
 
     def ratio(key: str, names: Iterable[str]) -> float:
@@ -139,11 +152,9 @@ def race(binary: str, case: Path, threads: int, rounds: int) -> Figures:
     }
     if "xla" in peers:
         ratios["speed_vs_xla"] = ratio("median_ms", ["xla"])
-    times = ", ".join(
-        f"{name} {figures['median_ms']:.3f}" for name, figures in {"nd4r": ours, **peers}.items()
-    )
-    print(f"{case.name}: {describe(ratios)}  (ms: {times})", flush=True)
-    return ratios
+    times = {name: figures["median_ms"] for name, figures in {"nd4r": ours, **peers}.items()}
+    print(f"{case.name}: {describe(ratios)}", file=sys.stderr, flush=True)
+    return Result(case.name, times, ratios, ours.get("share"))
 
 
 def race_start(binary: str, case: Path, threads: int, rounds: int) -> Figures:
@@ -163,12 +174,6 @@ def race_start(binary: str, case: Path, threads: int, rounds: int) -> Figures:
     return {"cached_start": theirs / ours}
 
 
-def geomeans(rows: Sequence[Figures]) -> Figures:
-    """Returns the geometric mean of each ratio, over the cases that have it."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return {key: statistics.geometric_mean(row[key] for row in rows if key in row) for key in keys}
-
-
 def describe(ratios: Figures) -> str:
     """Returns the ratios as one line."""
     return ", ".join(f"{key} {value:.2f}x" for key, value in ratios.items())
@@ -181,9 +186,13 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--start", action="store_true", help="race to the first result from a compiled file")
+    parser.add_argument("--chart", type=Path, help="where to write the speeds as an SVG picture")
     args = parser.parse_args()
-    contest = race_start if args.start else race
-    print(
-        "geometric mean:",
-        describe(geomeans([contest(args.binary, case, args.threads, args.rounds) for case in args.cases])),
-    )
+    if args.start:
+        starts = [race_start(args.binary, case, args.threads, args.rounds) for case in args.cases]
+        print("geometric mean:", describe(geomeans(starts)))
+    else:
+        results = [race(args.binary, case, args.threads, args.rounds) for case in args.cases]
+        print(table(results))
+        if args.chart:
+            args.chart.write_text(chart(results), encoding="utf-8")

@@ -1,10 +1,9 @@
-"""Export models of sequences and tables: sequence_models.py CASES [NAME...], laid out as by networks.py."""
+"""The models of sequences and tables that `export.py` writes."""
 
-import sys
 from pathlib import Path
 
 # It sets the variables that the other libraries read as they load.
-from networks import RNG, Builder, Feed, export, minilm, write
+from networks import RNG, Builder, Feed, export, minilm
 
 # isort: split
 import numpy as np
@@ -112,6 +111,3 @@ MODELS = {
     "whisper_tiny": whisper(18),
     "whisper_tiny_23": whisper(23),
 }
-
-if __name__ == "__main__":
-    write(sys.argv[1], {name: MODELS[name] for name in sys.argv[2:] or MODELS})

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compare_arrays import time_array_peers
-from race import Figures, call, check, time_peer
+from race import check, time_peer
+from report import Figures
 
 
 def time_rows(names: Sequence[str], threads: int) -> dict[str, Figures]:
@@ -19,7 +20,7 @@ def time_rows(names: Sequence[str], threads: int) -> dict[str, Figures]:
     return {f"arrays/{row}": {"NumPy": it["numpy"], "PyTorch": it["torch"]} for row, it in times.items()}
 
 
-def time_case(case: Path, threads: int, rten: Path) -> Figures:
+def time_case(case: Path, threads: int) -> Figures:
     """Times each runtime that gives ONNX Runtime's outputs. Loops get the better of one thread and all."""
     times: Figures = {}
     with tempfile.TemporaryDirectory() as scratch:
@@ -28,10 +29,7 @@ def time_case(case: Path, threads: int, rten: Path) -> Figures:
         for name in ("ONNX Runtime", "OpenVINO", "rten"):
             for count in {1, threads} if (case / "loop").exists() else {threads}:
                 try:
-                    if name == "rten":
-                        figures = json.loads(call(rten, case, count, output))
-                    else:
-                        figures = time_peer(name.lower().replace(" ", ""), case, count, output)
+                    figures = time_peer(name.lower().replace(" ", ""), case, count, output)
                     check(output, reference, case)
                 except RuntimeError as error:
                     print(f"{case.name}: left out {name}: {error}", file=sys.stderr)
@@ -43,7 +41,6 @@ def time_case(case: Path, threads: int, rten: Path) -> Figures:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("rten", type=Path, help="the binary that is built from the folder rten")
     parser.add_argument("threads", type=int)
     parser.add_argument("names", nargs="*", help="benchmarks; the ONNX cases are found through ND4R_CASES")
     args = parser.parse_args()
@@ -51,5 +48,5 @@ if __name__ == "__main__":
     for folder in map(Path, os.environ.get("ND4R_CASES", "").split(os.pathsep)):
         if (name := f"onnx/{folder.name}") in args.names:
             print(f"timing the peers on {name}", file=sys.stderr)
-            found[name] = time_case(folder, args.threads, args.rten)
+            found[name] = time_case(folder, args.threads)
     args.output.write_text(json.dumps(found))

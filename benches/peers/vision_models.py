@@ -1,15 +1,14 @@
-"""Export models of pictures: vision_models.py CASES [NAME...] writes cases as networks.py does.
+"""The models of pictures that `export.py` writes.
 
 DETR, DINOv2, ViT and the backbone of Faster R-CNN are pretrained. All other weights are seeded and random.
 Between them the models use both of PyTorch's exporters, opsets 11 to 20, and fixed and dynamic axes.
 """
 
-import sys
 from pathlib import Path
 from typing import Any
 
 # It comes first because it turns the libraries' telemetry off.
-from networks import Builder, Feed, photo, write
+from networks import Builder, Feed, photo
 
 # isort: split
 import timm
@@ -198,8 +197,3 @@ MODELS: dict[str, Builder] = {
     "unet_3d": unet_3d,
     "warp": lambda case: export(case, Warp(), {"x": photo(256)}, ["y"], 20),
 }
-
-if __name__ == "__main__":
-    for name in sys.argv[2:] or MODELS:
-        torch.manual_seed(0)
-        write(sys.argv[1], {name: MODELS[name]})

@@ -8,7 +8,24 @@ use crate::{
     shell::{Run, binary, cargo, command, target},
 };
 
-const NETWORKS: [&str; 6] = ["resnet18", "resnet50", "mobilenetv3", "minilm_16", "minilm_128", "gpt2_decode"];
+/// The last is quantised, and all others are `float32`.
+const NETWORKS: [&str; 7] =
+    ["resnet18", "resnet50", "mobilenetv3", "minilm_16", "minilm_128", "gpt2_decode", "minilm_int8_128"];
+
+/// The names that stand for several cases in a race.
+const GROUPS: [(&str, &str); 3] = [
+    (
+        "sizes",
+        "resnet18_batch8 resnet18_384 resnet50_batch8 resnet50_160 mobilenetv3_batch8 mobilenetv3_320 minilm_5 \
+         minilm_40_batch8 minilm_512 minilm_int8_40_batch8 gpt2_decode_900",
+    ),
+    (
+        "models",
+        "detr faster_rcnn dinov2 vit unet unet_3d warp t5_small whisper_tiny minilm_fused bilstm bilstm_batch bigru \
+         forest_1000",
+    ),
+    ("loops", "collatz rnn_scan conjugate_gradient mandelbrot kmeans overlap_add viterbi greedy_decode"),
+];
 
 pub fn run(words: &[&str]) -> Result {
     let is_for_rows = |word: &&str| ["--json", "--ndarray"].contains(word);
@@ -59,16 +76,13 @@ fn add_peers(suite: &mut Command, words: &[&str]) -> Result {
     let listed = command(suite.get_program()).envs(cases.clone()).args(words).arg("--list").text()?;
 
     let chosen = Vec::from_iter(listed.lines().filter_map(|name| name.strip_prefix("onnx/")));
-    let (rten, times) = (target().join("rten"), target().join("peer-times.json"));
-    if !chosen.is_empty() {
-        fetch_networks(&python, &chosen)?;
-        cargo("build --release --manifest-path benches/peers/rten/Cargo.toml --target-dir")
-            .arg(&rten)
-            .run()?;
-    }
+    let times = target().join("peer-times.json");
+    fetch_networks(&python, &chosen)?;
+    let rten = if chosen.is_empty() { None } else { Some(rten()?) };
     python
         .command("benches/peers/times.py")
-        .args([&times, &rten.join("release/rten-peer")])
+        .arg(&times)
+        .envs(rten)
         .arg(thread::available_parallelism()?.to_string())
         .args(listed.lines())
         .envs(cases.clone())
@@ -79,24 +93,41 @@ fn add_peers(suite: &mut Command, words: &[&str]) -> Result {
 
 fn race(words: &[&str]) -> Result {
     let (flags, cases): (Vec<&str>, Vec<&str>) = words.iter().partition(|word| word.starts_with("--"));
+    let group = |case| GROUPS.iter().find(|group| group.0 == case).map_or(case, |group| group.1);
+    let cases = Vec::from_iter(cases.into_iter().flat_map(|case| group(case).split(' ')));
     let (python, cases) = (python()?, if cases.is_empty() { &NETWORKS[..] } else { &cases });
     write_loops(&python)?;
     fetch_networks(&python, cases)?;
     cargo("build --release --package nd4r-cli").run()?;
     let folders = cases.iter().map(|case| target().join("cases").join(case));
-    python.command("benches/peers/race.py").arg(binary("release", "nd4r")).args(folders).args(flags).run()
+    let tools = [rten()?, ("ND4R_LIMITS", build("limits")?)];
+    python
+        .command("benches/peers/race.py")
+        .envs(tools)
+        .arg(binary("release", "nd4r"))
+        .args(folders)
+        .args(flags)
+        .run()
+}
+
+/// Builds the peer, and gives the variable that tells the scripts where it is.
+fn rten() -> Result<(&'static str, PathBuf)> {
+    let folder = target().join("rten");
+    cargo("build --release --manifest-path benches/peers/rten/Cargo.toml --target-dir").arg(&folder).run()?;
+    Ok(("ND4R_RTEN", folder.join("release/rten-peer")))
 }
 
 /// Calibrates into a folder of its own, and sets the predicted times beside the measured ones.
 fn costs() -> Result {
     const UNTRAINED: [&str; 4] = ["vit_tiny", "densenet121", "vgg11", "mlp"];
     let (python, folder) = (python()?, target().join("cases"));
-    fetch_networks(&python, &NETWORKS)?;
+    let floats = &NETWORKS[..NETWORKS.len() - 1];
+    fetch_networks(&python, floats)?;
     python.command("benches/peers/untrained.py").arg(&folder).args(UNTRAINED).run()?;
     cargo("build --release --package nd4r-cli").run()?;
     let (nd4r, cache) = (binary("release", "nd4r"), [("XDG_CACHE_HOME", target().join("profile"))]);
     command(&nd4r).envs(cache.clone()).arg("calibrate").run()?;
-    let cases = NETWORKS.iter().chain(&UNTRAINED).map(|case| folder.join(case));
+    let cases = floats.iter().chain(&UNTRAINED).map(|case| folder.join(case));
     python.command("benches/peers/costs.py").envs(cache).arg(nd4r).args(cases).run()
 }
 
@@ -109,7 +140,7 @@ fn fetch_networks(python: &Python, cases: &[&str]) -> Result {
     let folder = target().join("cases");
     let missing = Vec::from_iter(cases.iter().filter(|case| !folder.join(case).join("model.onnx").exists()));
     if !missing.is_empty() {
-        eprint!("{}", python.command("benches/peers/networks.py").arg(&folder).args(missing).text()?);
+        eprint!("{}", python.command("benches/peers/export.py").arg(&folder).args(missing).text()?);
     }
     Ok(())
 }
