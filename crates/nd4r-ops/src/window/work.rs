@@ -40,7 +40,7 @@ pub(super) fn convolution(
     let (side, channels) = (7 - kernel.div_ceil(stride), channels * stride * stride);
     let tiles = geometry.axes.iter().fold(geometry.batch, |tiles, axis| tiles * axis.output.div_ceil(side));
     // Transforming the taps adds a quarter.
-    let rows = if from_taps { tiles.next_multiple_of(4) / 4 * 5 } else { tiles };
+    let rows = if from_taps { tiles.div_ceil(4) * 5 } else { tiles };
     let points = Work::product(dtype, [36, rows, channels, filters], true);
     let weights = if from_taps { direct.weights } else { points.weights };
     let items = 36.0 * tiles as f32 * (channels + filters) as f32;
