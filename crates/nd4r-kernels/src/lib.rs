@@ -7,6 +7,7 @@
 pub mod copy;
 pub mod elementwise;
 pub mod forest;
+pub mod fourier;
 pub mod gather;
 pub mod gemm;
 pub mod quantize;

@@ -198,6 +198,8 @@ fn signals_are_checked_and_framed() -> Test {
         apply(17, node("STFT", &["a", "b", "", "c"], &["y"]), &[signal.clone(), number(step), number(len)])
     };
     assert_close(&stft(2, 2)?, &array(&[3.0, 0.0, -1.0, 0.0, 12.0, 0.0, -4.0, 0.0], &[1, 2, 2, 2]));
+    let flat = [signal.squeeze(2)?, number(2), number(2)];
+    assert_eq!(apply(17, node("STFT", &["a", "b", "", "c"], &["y"]), &flat)?, stft(2, 2)?);
     for (found, words) in [
         (stft(0, 2), "the frame step must be one positive number"),
         (stft(1, 6), "a frame of 6 does not fit"),
@@ -208,6 +210,23 @@ fn signals_are_checked_and_framed() -> Test {
         (apply(17, op("DFT", 1), &[array(&[0.0; 3], &[1, 1, 3])]), "must have size 1 or 2"),
     ] {
         assert!(found.unwrap_err().to_string().contains(words), "{words}");
+    }
+    Ok(())
+}
+
+/// Vocoders take the phase of each bin as `atan(imaginary / real)`, also where the signal rests.
+#[cfg(feature = "fft")]
+#[test]
+fn the_faint_bins_of_a_steady_signal_are_not_rounded_to_zero() -> Test {
+    let turn = |point: usize| std::f64::consts::TAU * point as f64 / 20.0;
+    let window: Vec<_> = (0..20).map(|point| (0.5 - 0.5 * turn(point).cos()) as f32).collect();
+    let inputs = [array(&[0.1; 20], &[1, 20, 1]), whole(&[5], &[]), array(&window, &[20])];
+    let found = apply(17, op("STFT", 3), &inputs)?.take(0, -1)?.to_vec::<f32>()?;
+    for (bin, found) in found.into_iter().enumerate() {
+        let terms =
+            window.iter().enumerate().map(|(point, &weight)| f64::from(weight) * turn(point * bin).cos());
+        let expected = terms.sum::<f64>() * f64::from(0.1f32);
+        assert!((f64::from(found) / expected - 1.0).abs() < 1e-4, "bin {bin}: {found} for {expected}");
     }
     Ok(())
 }

@@ -30,29 +30,41 @@ fn naive(x: &Array, len: usize, count: usize, sign: f64, scale: f64) -> Array {
     Array::from_fn(&[x.shape()[0], count], element).unwrap()
 }
 
-#[test]
-fn lanes_are_cut_or_padded_to_any_length() {
-    let (x, real) = (complex_noise(&[3, 9]), noise(&[3, 9]));
-    for len in [1, 2, 3, 4, 6, 9, 16, 37, 50] {
-        let (n, inverse) = (Some(len), 1.0 / len as f64);
-        check!([x] => x.fft(n, -1, Backward), naive(&x, len, len, -1.0, 1.0), CLOSE);
-        check!([x] => x.ifft(n, 1, Backward), naive(&x, len, len, 1.0, inverse), CLOSE);
-        check!([real] => real.rfft(n, 1, Backward), naive(&real, len, len / 2 + 1, -1.0, 1.0), CLOSE);
-
+/// Holds each transform along axis 1 of `shape` to the defining sum.
+fn check_transforms(shape: [usize; 3], lens: &[usize], complex: DType, close: Tolerance) {
+    let (x, real) =
+        (complex_noise(&shape).cast(complex).unwrap(), noise(&shape).cast(complex.real()).unwrap());
+    for &len in lens {
+        let sums = |x: &Array, count: usize, sign: f64| {
+            let rows = x.swapaxes(1, 2).and_then(|x| x.flatten_at(2)?.cast(DType::C128)).unwrap();
+            let sums = naive(&rows, len, count, sign, if sign > 0.0 { 1.0 / len as f64 } else { 1.0 });
+            sums.reshape([shape[0], shape[2], count]).and_then(|it| it.swapaxes(1, 2)?.cast(complex)).unwrap()
+        };
         // Every frequency stands for its mirror image too, unless it is its own.
         let weight = |k: &[usize]| match 2 * k[0] {
-            twice if twice == 0 || twice == len => 1.0,
-            twice => {
-                if twice < len {
-                    2.0
-                } else {
-                    0.0
-                }
-            }
+            twice if twice == 0 || twice == len => 1f32,
+            twice => 2.0 * f32::from(twice < len),
         };
-        let weighted = x.try_mul(Array::from_fn(&[9], weight).unwrap()).unwrap();
-        check!([x] => x.irfft(n, 1, Backward), naive(&weighted, len, len, 1.0, inverse).real().unwrap(), CLOSE);
+        let weighted = x.try_mul(Array::from_fn(&[shape[1], 1], weight).unwrap()).unwrap();
+        let n = Some(len);
+        let expected = [sums(&x, len, -1.0), sums(&x, len, 1.0), sums(&weighted, len, 1.0).real().unwrap()];
+        check!([x] => Ok([x.fft(n, -2, Backward)?, x.ifft(n, 1, Backward)?, x.irfft(n, 1, Backward)?]), expected, close);
+        let expected = [sums(&real, len, -1.0), sums(&real, len, 1.0), sums(&real, len / 2 + 1, -1.0)];
+        check!([real] => Ok([real.fft(n, 1, Backward)?, real.ifft(n, 1, Backward)?, real.rfft(n, 1, Backward)?]), expected, close);
     }
+}
+
+#[test]
+fn lanes_are_cut_or_padded_to_any_length() {
+    check_transforms([3, 9, 1], &[1, 2, 3, 4, 6, 9, 16, 37, 50], DType::C128, CLOSE);
+}
+
+#[test]
+fn short_lanes_that_lie_side_by_side() {
+    let close = Tolerance::new(0.0, 2e-5);
+    check_transforms([2, 9, 19], &[1, 2, 7, 10, 15, 16], DType::C64, close);
+    check_transforms([1, 20, 83], &[18], DType::C64, close);
+    check_transforms([110, 2, 11], &[20], DType::C64, close);
 }
 
 #[test]

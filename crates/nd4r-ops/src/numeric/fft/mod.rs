@@ -4,7 +4,8 @@ mod dft;
 mod plan;
 
 pub use dft::Dft;
-use nd4r_indexing::{Dims, Shape, element_count, resolve_axis};
+use nd4r_indexing::{Shape, element_count, resolve_axis};
+use nd4r_kernels::fourier::{ColumnFft, Side};
 use nd4r_types::DType;
 use plan::{Plan, Real};
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,8 @@ use crate::{
 };
 
 /// A Fourier transform of each lane along an axis. Floats of up to 32 bits and `complex64` are transformed
-/// in single precision, and all else in double. The axis is the innermost of the output.
+/// in single precision, and all else in double. The axis is the innermost of the output, unless the lanes are
+/// short and lie side by side, and are transformed so.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Fft {
     /// Which transform.
@@ -65,7 +67,9 @@ impl Transform {
         match self {
             Self::RealForward => (complex.real(), complex),
             Self::RealInverse => (complex, complex.real()),
-            Self::Forward | Self::Inverse => (complex, complex),
+            Self::Forward | Self::Inverse => {
+                (if given.is_complex() { complex } else { complex.real() }, complex)
+            }
         }
     }
 }
@@ -79,7 +83,33 @@ impl Fft {
         })
     }
 
-    fn step<T: Real>(&self, lanes: [usize; 2], shapes: &[Shape], context: &Context) -> Result<Step> {
+    fn scale(&self, len: usize) -> f64 {
+        match (self.norm, self.transform.is_inverse()) {
+            (FftNorm::Ortho, _) => 1.0 / (len as f64).sqrt(),
+            (FftNorm::Backward, true) | (FftNorm::Forward, false) => 1.0 / len as f64,
+            _ => 1.0,
+        }
+    }
+
+    /// The kernel for `columns` lanes that lie side by side, if it serves them.
+    fn in_columns(&self, given: DType, lanes: [usize; 2], columns: usize) -> Option<ColumnFft> {
+        /// Fewer would leave most of each vector idle.
+        const FEWEST: usize = 8;
+        let ((from, to), len) = (self.transform.types(given), self.signal_len(lanes[0]));
+        let sides =
+            [(lanes[0], from), (lanes[1], to)].map(|(rows, dtype)| Side { rows, real: !dtype.is_complex() });
+        (to.real() == DType::F32 && columns >= FEWEST).then(|| {
+            ColumnFft::new(len, columns, sides, self.transform.is_inverse(), self.scale(len) as f32)
+        })?
+    }
+
+    fn step<T: Real>(
+        &self,
+        given: DType,
+        lanes: [usize; 2],
+        shapes: &[Shape],
+        context: &Context,
+    ) -> Result<Step> {
         /// About this many elements make a task. It must not depend on the threads, since a batch of lanes
         /// may round differently from single ones.
         const TASK: usize = 4096;
@@ -87,13 +117,10 @@ impl Fft {
         if count == 0 {
             return Step::new(shapes, |_| Ok(()));
         }
-        let scale = T::nearest(match (self.norm, self.transform.is_inverse()) {
-            (FftNorm::Ortho, _) => 1.0 / (len as f64).sqrt(),
-            (FftNorm::Backward, true) | (FftNorm::Forward, false) => 1.0 / len as f64,
-            _ => 1.0,
-        });
-        let plan = Plan::<T>::cached(self.transform, len)?;
-        let (from, to) = self.transform.types(T::DTYPE);
+        let ((from, to), scale, transform) =
+            (self.transform.types(given), T::nearest(self.scale(len)), self.transform);
+        let plan =
+            Plan::<T>::cached(if from.is_complex() { transform } else { Transform::RealForward }, len)?;
         let [given, made] =
             [lanes[0] * from.size(), lanes[1] * to.size()].map(|bytes| bytes / size_of::<T>());
         let batch = (TASK / len).max(1);
@@ -106,7 +133,7 @@ impl Fft {
             let tasks = Chunks::new(output, batch * made);
             cpu.for_each_with(tasks, &mut call.scratch[..scratch], |task, output, scratch| {
                 let lanes = (task * batch..).map(|lane| &input[lane * given..][..given]);
-                plan.run(lanes, output, scale, elements_mut(scratch));
+                plan.run(transform, lanes, output, scale, elements_mut(scratch));
             });
             Ok(())
         })?;
@@ -136,13 +163,31 @@ impl Op for Fft {
 
     fn bind(&self, inputs: &[Fact<'_>], shapes: &[Shape], context: &Context) -> Result<Binding> {
         let axis = resolve_axis(self.axis, inputs[0].rank())?;
-        let others = inputs[0].layout.order().into_iter().filter(|&other| other != axis);
-        let order: Dims<usize> = others.chain([axis]).collect();
-        let (wanted, _) = self.transform.types(inputs[0].dtype);
+        let (mut order, (wanted, _)) = (inputs[0].layout.order(), self.transform.types(inputs[0].dtype));
         let lanes = [inputs[0].shape()[axis], shapes[0][axis]];
+        let inner = order.iter().rev().take_while(|&&other| other != axis);
+        let kernel = self.in_columns(wanted, lanes, inner.map(|&other| shapes[0][other]).product());
+        if kernel.is_none() {
+            order = order.into_iter().filter(|&other| other != axis).chain([axis]).collect();
+        }
         Staging::new(inputs, context).dense_in(0, order.iter().copied()).cast(0, wanted).bind(|_| {
-            let step = if wanted.real() == DType::F32 { Self::step::<f32> } else { Self::step::<f64> };
-            step(self, lanes, shapes, context)?.in_order(0, &order)
+            let step = match kernel {
+                Some(kernel) => column_step(kernel, shapes, context),
+                None if wanted.real() == DType::F32 => self.step::<f32>(wanted, lanes, shapes, context),
+                None => self.step::<f64>(wanted, lanes, shapes, context),
+            };
+            step?.in_order(0, &order)
         })
     }
+}
+
+fn column_step(kernel: ColumnFft, shapes: &[Shape], context: &Context) -> Result<Step> {
+    let count = element_count(&shapes[0])?;
+    let work = Work::compute(count / 2, count.saturating_mul(2 * DType::C64.size()));
+    let cpu = context.cpu_for_work(&work).clone();
+    let step = Step::new(shapes, move |call| {
+        kernel.run(&cpu, elements(call.inputs[0].bytes), elements_mut(call.outputs[0]));
+        Ok(())
+    });
+    Ok(step?.with_work(work))
 }

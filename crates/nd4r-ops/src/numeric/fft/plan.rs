@@ -95,15 +95,27 @@ impl<T: Real> Plan<T> {
     }
 
     /// Transforms as many lanes as `output` holds. Complex numbers come and go as pairs of reals.
+    /// The plan for a real signal also serves the whole `transform` of one, in either direction.
     pub(super) fn run<'a>(
         &self,
+        transform: Transform,
         lanes: impl Iterator<Item = &'a [T]>,
         output: &mut [T],
         scale: T,
         scratch: &mut [T],
     ) {
         let (whole, scratch) = cast_slice_mut(scratch).split_at_mut(self.whole_lane());
-        match self.transform {
+        match transform {
+            Transform::Forward | Transform::Inverse if self.transform == Transform::RealForward => {
+                for (output, lane) in cast_slice_mut(output).chunks_exact_mut(self.len).zip(lanes) {
+                    let (rising, falling) = output.split_at_mut(self.len / 2 + 1);
+                    self.real_forward(lane, rising, scale, whole, scratch);
+                    if transform.is_inverse() {
+                        rising.iter_mut().for_each(|bin| bin.im = T::zero() - bin.im);
+                    }
+                    mirror(rising, falling);
+                }
+            }
             Transform::Forward | Transform::Inverse => {
                 output
                     .chunks_exact_mut(2 * self.len)
@@ -161,7 +173,7 @@ impl<T: Real> Plan<T> {
             let (rising, falling) = whole.split_at_mut(half + 1);
             load(cast_slice(spectrum), cast_slice_mut(rising), scale);
             rising[0].im = T::zero();
-            falling.iter_mut().rev().zip(&rising[1..]).for_each(|(slot, mirror)| *slot = mirror.conj());
+            mirror(rising, falling);
             self.complex.process_with_scratch(whole, scratch);
             signal.iter_mut().zip(whole).for_each(|(slot, sample)| *slot = sample.re);
             return;
@@ -189,6 +201,11 @@ impl<T: Real> Plan<T> {
             *middle = middle.conj() * (weight + weight);
         }
     }
+}
+
+/// Completes the spectrum of a real signal from its frequencies from zero up.
+fn mirror<T: Real>(rising: &[Complex<T>], falling: &mut [Complex<T>]) {
+    falling.iter_mut().rev().zip(&rising[1..]).for_each(|(slot, bin)| *slot = bin.conj());
 }
 
 /// Copies a lane, scaled, and cut or padded with zeros to the length of `target`.
