@@ -1,6 +1,9 @@
-//! Opens the files that `convert`, `compare` and `inspect` are given.
+//! Opens the files that `convert`, `compare` and `inspect` are given, and lists folders.
 
-use std::path::Path;
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 use nd4r::{
@@ -106,4 +109,18 @@ fn parse_raw(text: &str) -> Result<Raw, String> {
 pub fn parse_shape<Shape: FromIterator<usize>>(sizes: &str) -> Result<Shape, String> {
     let size = |size: &str| size.trim().parse().map_err(|_| format!("{size:?} is not the size of an axis"));
     sizes.split_terminator(',').map(size).collect()
+}
+
+/// A folder's files by name, without hidden ones and subfolders.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = entries.map_err(|error| format!("{}: {error}", folder.display()))?;
+    let visible = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut files: Vec<_> = visible.map(|entry| entry.path()).filter(|path| !path.is_dir()).collect();
+    files.sort();
+    if files.is_empty() {
+        Err(format!("{}: the folder holds no files", folder.display()).into())
+    } else {
+        Ok(files)
+    }
 }

@@ -1,9 +1,7 @@
 //! Reads the files that `-i` names into a model's inputs.
 
 use std::{
-    collections::HashSet,
     ffi::{OsStr, OsString},
-    fs,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -17,7 +15,7 @@ use nd4r::{
     prelude::Preprocess,
 };
 
-use crate::{Result, demo, engine::Engine};
+use crate::{Result, demo, engine::Engine, files};
 
 /// A model and its inputs.
 #[derive(Args)]
@@ -32,9 +30,15 @@ pub struct Job {
     /// changes, as in imagenet,bgr or unit,mean=0.5,std=0.25
     #[arg(long, value_name = "PRESET")]
     pub preprocess: Option<Preprocess>,
-    /// Set by the import.
     #[arg(skip)]
-    external_files: OnceLock<Vec<PathBuf>>,
+    imported: OnceLock<Imported>,
+}
+
+/// What only the import of an ONNX model can tell.
+struct Imported {
+    external_files: Vec<PathBuf>,
+    /// The inputs that kept their initialisers.
+    constants: Vec<String>,
 }
 
 /// What follows `-i`: the input, if it is named, and the path.
@@ -73,23 +77,28 @@ impl Job {
     /// Imports an ONNX model, without the initialisers of the inputs that `-i` gives.
     pub fn import(&self) -> Result<Graph> {
         let model = self.model.as_ref().map_or_else(demo::model, |path| Ok(nd4r::open_model(path)?))?;
-        self.external_files.get_or_init(|| model.external_files());
-        let (overridable, mut given) = (model.overridable_inputs(), Vec::new());
-        for argument in self.input.iter().filter(|_| !overridable.is_empty()) {
-            // What cannot be opened is reported when the inputs are read.
-            let inside = fs::read_dir(argument).into_iter().flatten().flatten().map(|entry| entry.path());
-            let files = inside.chain([argument.into()]).filter(|path| path.is_file());
-            let archives = files.flat_map(Archive::open).filter(|archive| archive.format().has_members());
-            let members: HashSet<_> = archives.flat_map(|archive| archive.names().to_vec()).collect();
-            let gives = |name: &&&str| argument.starts_with(&format!("{name}=")) || members.contains(**name);
-            given.extend(overridable.iter().filter(gives).map(|&name| name.to_owned()));
+        let (mut constants, mut given) = (model.overridable_inputs(), Vec::new());
+        for argument in &self.input {
+            if constants.is_empty() {
+                break;
+            }
+            // The first file speaks for a folder. What cannot be opened is reported when the inputs are read.
+            let paths = files::list(argument.as_ref()).unwrap_or_else(|_| vec![argument.into()]);
+            let first = paths.iter().filter(|path| path.is_file()).find_map(|path| Archive::open(path).ok());
+            let names = first.as_ref().map_or(&[][..], members);
+            let gives = |name: &mut &str| {
+                argument.starts_with(&format!("{name}=")) || names.iter().any(|it| it == name)
+            };
+            given.extend(constants.extract_if(.., gives).map(str::to_owned));
         }
+        let constants = constants.into_iter().map(str::to_owned).collect();
+        self.imported.get_or_init(|| Imported { external_files: model.external_files(), constants });
         Ok(model.overriding(given)?.into_graph()?)
     }
 
     /// The model's file and, once it is imported, those of its external data.
     pub fn model_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.model.iter().chain(self.external_files.get().into_iter().flatten())
+        self.model.iter().chain(self.imported.get().into_iter().flat_map(|it| &it.external_files))
     }
 
     /// Fails if one is missing.
@@ -133,7 +142,8 @@ impl Job {
         port: Option<&Port>,
         ports: &[Port],
     ) -> Result<()> {
-        for (port, array, is_picture) in read(path, port, ports)? {
+        let constants = self.imported.get().filter(|_| port.is_none()).map_or(&[][..], |it| &it.constants);
+        for (port, array, is_picture) in read(path, port, ports, constants)? {
             let datum = match array {
                 Datum::Tensor(array) => self
                     .fit(array, is_picture, port, ports)
@@ -189,8 +199,13 @@ fn split<'a>(argument: &'a OsStr, ports: &'a [Port]) -> Result<Argument<'a>> {
     }
 }
 
-/// What the file holds for each input, and whether that is a picture.
-fn read<'a>(path: &Path, port: Option<&'a Port>, ports: &'a [Port]) -> Result<Vec<(&'a Port, Datum, bool)>> {
+/// What the file holds for each input, and whether that is a picture. It may not give any of `constants`.
+fn read<'a>(
+    path: &Path,
+    port: Option<&'a Port>,
+    ports: &'a [Port],
+    constants: &[String],
+) -> Result<Vec<(&'a Port, Datum, bool)>> {
     let port = port.or(if let [only] = ports { Some(only) } else { None });
     let unnamed = || {
         format!(
@@ -204,7 +219,11 @@ fn read<'a>(path: &Path, port: Option<&'a Port>, ports: &'a [Port]) -> Result<Ve
         return Ok(vec![(port, nd4r::onnx::load_datum(path, Some(port.ty))?, false)]);
     }
     let mut archive = Archive::open(path)?;
-    let is_member = |port: &&Port| archive.format().has_members() && archive.names().contains(&port.name);
+    if let Some(name) = members(&archive).iter().find(|name| constants.contains(name)) {
+        let path = path.display();
+        return Err(format!("{path}: it overrides {name:?}, so the folder's first file must too").into());
+    }
+    let is_member = |port: &&Port| members(&archive).contains(&port.name);
     match (port.map_or(ports, std::slice::from_ref).iter().filter(is_member).collect::<Vec<_>>(), port) {
         (members, Some(port)) if members.is_empty() => {
             Ok(vec![(port, Datum::Tensor(archive.read_only_member()?), archive.format().is_picture())])
@@ -215,6 +234,10 @@ fn read<'a>(path: &Path, port: Option<&'a Port>, ports: &'a [Port]) -> Result<Ve
             .map(|port| Ok((port, Datum::Tensor(archive.read(&port.name)?), false)))
             .collect(),
     }
+}
+
+fn members<'a>(archive: &'a Archive<'_>) -> &'a [String] {
+    if archive.format().has_members() { archive.names() } else { &[] }
 }
 
 /// Protobuf has no signature, so only the extension can tell.

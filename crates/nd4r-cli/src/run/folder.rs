@@ -4,7 +4,6 @@ use std::{
     cmp::Reverse,
     collections::HashSet,
     error::Error,
-    fs,
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
     time::Instant,
@@ -18,7 +17,12 @@ use nd4r::{
 };
 
 use super::Run;
-use crate::{Result, Status, files::is_same_file, inputs::Inputs, outputs};
+use crate::{
+    Result, Status,
+    files::{is_same_file, list},
+    inputs::Inputs,
+    outputs,
+};
 
 /// So many of the largest files are tried, to find one that the schedule can be tuned to.
 const MOST_TRIALS: usize = 3;
@@ -141,19 +145,5 @@ impl Folder<'_> {
         }
         outputs::make_folder(output)?;
         Ok(targets)
-    }
-}
-
-/// By name, without hidden files and subfolders.
-fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let entries = entries.map_err(|error| format!("{}: {error}", folder.display()))?;
-    let visible = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut files: Vec<_> = visible.map(|entry| entry.path()).filter(|path| !path.is_dir()).collect();
-    files.sort();
-    if files.is_empty() {
-        Err(format!("{}: the folder holds no files", folder.display()).into())
-    } else {
-        Ok(files)
     }
 }

@@ -52,12 +52,34 @@ fn a_job_beyond_the_limit_or_the_machine_is_an_error() {
     with_outer_product(5_000_000).expect("run model.onnx -i x.npy", 2, "100.0 TB more is needed");
 }
 
+/// The command, with an address space of so many kilobytes.
+#[cfg(target_os = "linux")]
+fn confined(kilobytes: usize) -> std::process::Command {
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &format!(r#"ulimit -v {kilobytes} && exec "$0" "$@""#), env!("CARGO_BIN_EXE_nd4r")]);
+    shell
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn a_refused_allocation_is_an_error() {
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", r#"ulimit -v 1000000 && exec "$0" "$@""#, env!("CARGO_BIN_EXE_nd4r")]);
     let arguments = "run model.onnx -i x.npy --threads 2 --memory-limit 1TB";
-    let error = with_outer_product(20_000).run_through(shell, arguments, 2);
+    let error = with_outer_product(20_000).run_through(confined(1_000_000), arguments, 2);
     assert!(error.contains("the system refused 1.6 GB") && error.contains("in Mul"), "{error}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_list_that_grows_for_ever_is_an_error() {
+    let ports = [input("i", INT64, &[]), input("go", BOOL, &[]), Message::default().bytes(1, "list")];
+    let body = graph(&ports, &[node("SequenceInsert", &["list", "i"], &["longer"])], &["go", "longer"]);
+    let nodes = [
+        node("SequenceEmpty", &[], &["empty"]).with_int("dtype", INT64),
+        node("Loop", &["", "", "empty"], &["y"]).with_graph("body", body),
+    ];
+    let folder = with_outer_product(1);
+    folder.write("model.onnx", model(17, graph(&[], &nodes, &["y"])));
+    folder.expect("run model.onnx --memory-limit 2MB", 2, "2.0 MB allowed");
+    let error = folder.run_through(confined(150_000), "run model.onnx --threads 1 --memory-limit 1TB", 2);
+    assert!(error.contains("the system refused") && error.contains("loop \"y\""), "{error}");
 }

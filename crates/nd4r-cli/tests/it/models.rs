@@ -230,6 +230,12 @@ fn archives_in_a_folder_override_an_initialiser() {
     nd4r::io::save_all(folder.path("in/a.npz"), &members).unwrap();
     folder.run("run model.onnx -i in -o out", 0);
     assert_eq!(folder.load("out/a.npz.npz"), Array::from([30.0f32]));
+    nd4r::io::save_all(folder.path("in/0.npz"), &members[..1]).unwrap();
+    folder.expect(
+        "run model.onnx -i in",
+        2,
+        "a.npz: it overrides \"w\", so the folder's first file must too",
+    );
     folder.expect("run model.onnx -i x.npy -o o.npz --trace ./o.npz", 2, "name the same file");
 }
 
