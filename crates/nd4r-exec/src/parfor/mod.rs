@@ -5,7 +5,7 @@ mod schedule;
 use std::{
     any::Any,
     panic::{self, AssertUnwindSafe},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     thread,
     time::Duration,
 };
@@ -14,7 +14,9 @@ use nd4r_memory::{Budget, budget};
 use nd4r_ops::Cpu;
 pub use schedule::{Partitioning, Schedule, Workload};
 
-use crate::{Cancel, Error, Estimate, Given, Input, Outputs, Program, Result, RunOptions, Runner};
+use crate::{
+    Cancel, Error, Estimate, Given, Input, Outputs, Program, Result, RunOptions, Runner, pool::lock,
+};
 
 /// The most that a further thread of one run is taken to add, as a share of a core.
 const BEST_THREAD_YIELD: f64 = 0.9;
@@ -130,11 +132,10 @@ impl<'a> Parfor<'a> {
                     .unwrap_or_else(|payload| Err(Error::Panicked(message(&*payload)).into()))
             };
             task.wants_retry &= result.is_err();
-            *results[task.index].lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+            *lock(&results[task.index]) = Some(result);
         });
         let unwrap = |slot: Mutex<Option<_>>| {
-            let result = slot.into_inner().unwrap_or_else(PoisonError::into_inner);
-            result.unwrap_or_else(|| Err(outcome.clone().expect_err("every task was run").into()))
+            lock(&slot).take().unwrap_or_else(|| Err(outcome.clone().expect_err("every task was run").into()))
         };
         results.into_iter().map(unwrap).collect()
     }
@@ -143,7 +144,7 @@ impl<'a> Parfor<'a> {
     fn drive(&self, body: &(dyn Fn(&mut Task<'_>) + Sync)) -> Result<()> {
         let programs = self.programs()?;
         let (shares, budget) = (Mutex::new(self.schedule.shares(self.tasks)), Budget::current());
-        let next_share = || shares.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next_share = || lock(&shares).next();
         let work = |program: &Program, indices: &mut dyn Iterator<Item = usize>, is_retry| {
             let runner = &mut program.runner();
             let wants_retry = |&index: &usize| {

@@ -27,6 +27,19 @@ macro_rules! refuse {
     };
 }
 
+/// `rewrites_to!([x, w] => x.matmul(w)?.relu(), ["MatMul+Relu"])`: these nodes are left when all inputs but the first
+/// are constants, and every way gives the eager answer. A [`Tolerance`] may come last.
+macro_rules! rewrites_to {
+    ([$($input:ident),+] => $body:expr, $nodes:expr) => {
+        rewrites_to!([$($input),+] => $body, $nodes, nd4r_array::Tolerance::new(1e-5, 1e-5))
+    };
+    ([$($input:ident),+] => $body:expr, $nodes:expr, $tolerance:expr) => {{
+        let case = case!([$($input),+] => $body);
+        assert_eq!(case.rewritten(), $nodes);
+        case.check(&(case.eager)(case.inputs).unwrap(), $tolerance);
+    }};
+}
+
 macro_rules! case {
     ([$($input:ident),+] => $body:expr) => {
         $crate::harness::Case {
@@ -136,6 +149,12 @@ impl Case<'_> {
                 self.describe_inputs()
             );
         }
+    }
+
+    pub fn rewritten(&self) -> Vec<String> {
+        let mut graph = self.trace(Tracing::Weights).unwrap();
+        graph.optimize(nd4r_ops::Context::shared());
+        graph.nodes().iter().map(|node| node.label()).collect()
     }
 
     fn trace(&self, tracing: Tracing) -> nd4r_graph::Result<Graph> {

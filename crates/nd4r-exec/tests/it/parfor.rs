@@ -128,12 +128,17 @@ fn cancellation_and_time_limits_keep_what_is_done() -> Test {
     Ok(())
 }
 
-#[test]
-fn a_run_that_lacks_memory_beside_others_is_repeated_alone() -> Test {
+/// Doubles bytes, within a budget that has room for one result of a megabyte.
+fn doubler() -> Result<Program, Box<dyn std::error::Error>> {
     let (builder, budget) = (Builder::new(), Budget::new(1_500_000));
     let doubled = builder.input("x", DType::U8, [Dim::named("n")])?.try_mul(2)?;
     let options = Options { cpu: Cpu::new(2)?, budget, ..Options::default() };
-    let program = Program::compile_with(builder.finish([("y", doubled)])?, options)?;
+    Ok(Program::compile_with(builder.finish([("y", doubled)])?, options)?)
+}
+
+#[test]
+fn a_run_that_lacks_memory_beside_others_is_repeated_alone() -> Test {
+    let program = doubler()?;
     let (x, both_tried) = (Array::zeros(&[1_000_000], DType::U8)?, Barrier::new(2));
     let retried = Parfor::new(&program, 2).run(|task| {
         let outputs = task.run([("x", &x)]);
@@ -143,6 +148,24 @@ fn a_run_that_lacks_memory_beside_others_is_repeated_alone() -> Test {
         outputs.map(|_| task.is_retry())
     });
     assert!(retried.contains(&Ok(true)) && retried.contains(&Ok(false)), "{retried:?}");
+    Ok(())
+}
+
+#[test]
+fn even_a_lone_worker_repeats_a_run_that_lacked_memory_and_only_once() -> Test {
+    let (program, calls) = (doubler()?, Mutex::new(Vec::new()));
+    let inputs = [Array::zeros(&[1_000_000], DType::U8)?, Array::zeros(&[2_000_000], DType::U8)?];
+    let held = Mutex::new(Some(program.budget().reserve(1_000_000)?));
+    let mut parfor = Parfor::new(&program, 2);
+    parfor.schedule = schedule(1, 1, Partitioning::Static);
+    let results = parfor.run(|task| {
+        calls.lock().unwrap().push((task.index(), task.is_retry()));
+        let outcome = task.run([("x", &inputs[task.index()])]);
+        drop(held.lock().unwrap().take());
+        outcome.map(drop)
+    });
+    assert!(results[0].is_ok() && results[1].as_ref().unwrap_err().memory().is_some(), "{results:?}");
+    assert_eq!(calls.into_inner()?, [(0, false), (1, false), (0, true), (1, true)]);
     Ok(())
 }
 

@@ -1,9 +1,7 @@
 //! Each rewrite applies where it should, and leaves the answers as eager evaluation gives them.
 
 use nd4r_array::{Array, DType, Result, Tolerance, prelude::*};
-use nd4r_graph::{Builder, Value};
 use nd4r_ops::{
-    Context,
     elementwise::{Func, Map},
     reduction::{Axes, Reduce, ReduceKind},
     window::{Conv, Window},
@@ -14,25 +12,6 @@ use crate::harness::apply;
 fn wave(shape: &[usize]) -> Array {
     let count = shape.iter().product::<usize>();
     Array::from_vec((0..count).map(|it| ((it * 7 + count) as f32).sin() + 0.1).collect(), shape).unwrap()
-}
-
-/// The nodes that are left when all inputs but the first are constants.
-fn rewritten(inputs: &[&Array], function: impl Fn(&[Value]) -> Result<Vec<Value>>) -> Vec<String> {
-    let builder = Builder::new();
-    let mut values = vec![builder.input("x", DType::F32, inputs[0].shape()).unwrap()];
-    values.extend(inputs[1..].iter().map(|&array| builder.constant(array.clone())));
-    let mut graph = builder.finish(function(&values).unwrap().into_iter().map(|value| ("y", value))).unwrap();
-    graph.optimize(Context::shared());
-    let title = |line: &str| Some(line.split_once(" = ")?.1.split_once('(')?.0.to_owned());
-    graph.to_string().lines().filter(|line| line.starts_with('%')).filter_map(title).collect()
-}
-
-macro_rules! rewrites_to {
-    ([$($input:ident),+] => $body:expr, $nodes:expr) => {{
-        let case = case!([$($input),+] => $body);
-        assert_eq!(rewritten(&[$(&$input),+], case.traced), $nodes);
-        case.check(&(case.eager)(case.inputs).unwrap(), Tolerance::new(1e-5, 1e-5));
-    }};
 }
 
 #[test]
@@ -146,6 +125,18 @@ fn a_softmax_that_is_written_out_is_recognised() {
     rewrites_to!([x] => { let e = shifted(x, 0)?.exp()?; e.try_div(e.sum(Keep(0))?) }, ["Softmax"]);
     rewrites_to!([x] => { let s = shifted(x, 1)?; s.try_sub(s.exp()?.sum(Keep(1))?.log()?) }, ["LogSoftmax"]);
     rewrites_to!([x] => { let e = shifted(x, 0)?.exp()?; e.try_div(e.sum(Keep(1))?) }, ["ReduceMax", "Sub+Exp", "ReduceSum", "Div"]);
+}
+
+#[test]
+fn a_scale_that_keeps_attention_finite_stays_before_its_product() {
+    fn attend<T: Tensor>(x: &T, scale: &T) -> Result<T> {
+        x.try_mul(scale)?.matmul(x.transpose()?.try_mul(scale)?)?.softmax(-1)?.matmul(x)
+    }
+    let (x, scale) = (wave(&[3, 20]), Array::from(0.5f32));
+    rewrites_to!([x, scale] => attend(x, scale), ["Transpose", "Attention"]);
+    let (x, scale) = (x.try_mul(1e19).unwrap(), Array::from(1e-18f32));
+    assert!(attend(&x, &scale).unwrap().to_vec::<f32>().unwrap().iter().all(|it| it.is_finite()));
+    rewrites_to!([x, scale] => attend(x, scale), ["Mul", "Transpose", "Mul", "MatMul", "Softmax", "MatMul"]);
 }
 
 #[test]

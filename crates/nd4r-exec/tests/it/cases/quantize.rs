@@ -1,9 +1,7 @@
 //! Coded types, quantisation, and products of codes.
 
 use nd4r_array::{Array, DType, Result, Tolerance, prelude::*};
-use nd4r_graph::{Builder, Value};
 use nd4r_ops::{
-    Context,
     contraction::Epilogue,
     elementwise::{Expr, Func},
     quantize::{
@@ -114,46 +112,30 @@ fn integer_layers_equal_those_on_wide_integers() -> Result<()> {
     Ok(())
 }
 
-/// The labels of the nodes that are left when all inputs but the first are constants.
-fn rewritten(inputs: &[Array], function: impl Fn(&[Value]) -> Result<Vec<Value>>) -> Vec<String> {
-    let builder = Builder::new();
-    let mut values = vec![builder.input("x", inputs[0].dtype(), inputs[0].shape()).unwrap()];
-    values.extend(inputs[1..].iter().map(|array| builder.constant(array.clone())));
-    let mut graph = builder.finish([("y", function(&values).unwrap().remove(0))]).unwrap();
-    graph.optimize(Context::shared());
-    graph.nodes().iter().map(|node| node.label()).collect()
-}
-
 #[test]
 fn products_of_decoded_bytes_are_rewritten() {
-    macro_rules! rewrites_to {
-        ([$($input:ident),+] => $body:expr, $nodes:expr) => {{
-            let case = case!([$($input),+] => $body);
-            assert_eq!(rewritten(case.inputs, case.traced), $nodes);
-            case.check(&(case.eager)(case.inputs).unwrap(), Tolerance::new(1e-5, 1e-3));
-        }};
-    }
+    let close = Tolerance::new(1e-5, 1e-3);
     let (x, w, zero, scale) =
         (scales(&[13, 9]), noise(DType::I8, &[9, 9]), noise(DType::I8, &[]), scales(&[9]));
     rewrites_to!([x, w, zero, scale] => {
         let found = apply(DynamicQuantize, &[x])?;
         let sums = one(centre(), &[&found[0], &found[2]])?.matmul(one(centre(), &[w, zero])?)?;
         sums.cast(DType::F32)?.try_mul(found[1].try_mul(scale)?)?.try_add(scale)?.try_add(x)?.tanh()
-    }, ["DynamicQuantize", "IntegerMatMul+Add+Add+Tanh"]);
+    }, ["DynamicQuantize", "IntegerMatMul+Add+Add+Tanh"], close);
     let (x, number, down) = (noise(DType::I8, &[13, 9]), scales(&[]), scales(&[9, 1]));
     rewrites_to!([x, w, zero, number, down] => {
         one(dequantize(), &[x, zero, number])?.matmul(one(dequantize(), &[w, zero, down])?.transpose()?)
-    }, ["IntegerMatMul"]);
+    }, ["IntegerMatMul"], close);
     // Scales that differ along the depth cannot be taken out of the sum.
     rewrites_to!([x, w, zero, number, down] => {
         one(dequantize(), &[x, zero, number])?.matmul(one(dequantize(), &[w, zero, down])?)
-    }, ["Sub+Mul", "MatMul"]);
+    }, ["Sub+Mul", "MatMul"], close);
     let (x, w, each) =
         (noise(DType::I8, &[1, 9, 4, 4]), noise(DType::I8, &[9, 9, 2, 2]), scales(&[9, 1, 1, 1]));
     rewrites_to!([x, w, zero, number, each, scale] => {
         let (x, w) = (one(dequantize(), &[x, zero, number])?, one(dequantize(), &[w, zero, each])?);
         apply(Conv { bias: true, ..Conv::default() }, &[&x, &w, scale])
-    }, ["IntegerConv"]);
+    }, ["IntegerConv"], close);
 }
 
 #[test]
