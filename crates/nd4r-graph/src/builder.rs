@@ -10,7 +10,9 @@ use std::{
 use nd4r_array::{Array, DType, math::Arg};
 use nd4r_ops::{Op, PerOutput, ensure};
 
-use crate::{Dim, Facts, Graph, Kind, Known, Node, Port, Result, Type, Value, ValueId, error::require};
+use crate::{
+    Dim, Facts, Graph, Kind, Known, Node, Port, Result, Steady, Type, Value, ValueId, error::require,
+};
 
 /// Makes a [`Graph`]. Its [`Value`]s add nodes to it through the math vocabulary.
 #[derive(Clone)]
@@ -28,6 +30,7 @@ pub(crate) struct State {
     pub(crate) shapes_read: Vec<ValueId>,
     /// How often a rank was read.
     pub(crate) ranks_read: Cell<usize>,
+    pub(crate) steady: Steady,
     pub(crate) name: Arc<str>,
 }
 
@@ -42,6 +45,12 @@ pub(crate) struct Scope {
 impl Builder {
     /// An empty graph.
     pub fn new() -> Self {
+        Self::assuming(Steady::Shapes)
+    }
+
+    /// An empty graph, in whose loops only so much is known of the carried values. What fails with
+    /// [`Error::Unsteady`](crate::Error::Unsteady) may be built again on less.
+    pub fn assuming(steady: Steady) -> Self {
         Self(Rc::new(RefCell::new(State {
             graph: Graph::default(),
             facts: Facts::default(),
@@ -50,6 +59,7 @@ impl Builder {
             scopes_made: 1,
             shapes_read: Vec::new(),
             ranks_read: Cell::new(0),
+            steady,
             name: Arc::default(),
         })))
     }

@@ -4,7 +4,7 @@ use nd4r_array::{DType, Shape, math::Operand};
 use nd4r_ops::{movement::CommonLength, select::Gather};
 
 use crate::{
-    Builder, Error, Kind, Loop, Region, Result, Type, Value, ValueId, builder::Scope, error::require,
+    Builder, Error, Kind, Known, Loop, Region, Result, Type, Value, ValueId, builder::Scope, error::require,
 };
 
 /// How deep loops and branches may nest.
@@ -30,6 +30,17 @@ pub struct Cycle {
     pub again: Option<Value>,
     /// The shape of each row, for when no cycle runs and it cannot be inferred. May be left empty.
     pub empty_rows: Vec<Shape>,
+}
+
+/// What a loop's body is told of the carried values as it is built. What it reads of that must hold in every cycle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steady {
+    /// The shapes that they start with.
+    Shapes,
+    /// The ranks that they start with.
+    Ranks,
+    /// Only their types.
+    Types,
 }
 
 impl Builder {
@@ -200,6 +211,10 @@ impl Builder {
         state.open.last_mut().expect("the body is open").counter = Some(counter);
         let carried: Vec<_> = types.into_iter().map(|ty| state.define(ty)).collect();
         state.facts.enter(&state.graph, counter, &carried, first);
+        for &value in carried.iter().filter(|_| state.steady != Steady::Shapes) {
+            let rank = state.facts.rank(&state.graph, value).filter(|_| state.steady == Steady::Ranks);
+            state.facts.set(value, rank.map(Known::of_rank));
+        }
         (counter, carried)
     }
 
@@ -222,10 +237,11 @@ impl Builder {
         let rank = |&value| state.facts.rank(&state.graph, value);
         for (first, next) in carried.iter().zip(next).filter_map(|(first, next)| rank(first).zip(rank(next)))
         {
-            require!(
-                first == next || state.ranks_read.get() == earlier_reads,
-                "the body uses a function that needs a fixed rank, but a carried value goes from {first} axes to {next}"
-            );
+            if first != next && state.ranks_read.get() != earlier_reads {
+                return Err(Error::Unsteady(format!(
+                    "rank, but a carried value goes from {first} axes to {next}"
+                )));
+            }
         }
         Ok(())
     }
@@ -235,12 +251,10 @@ impl Builder {
         let types = self.types(&it.body.results);
         let outputs = self.add_node(Kind::Loop(Box::new(it)), inputs, types)?;
         let state = self.0.borrow();
-        require!(
-            state.shapes_read[earlier_reads..]
-                .iter()
-                .all(|&read| state.facts.shape(&state.graph, read).is_some()),
-            "the body uses a function that needs a fixed shape, but a carried value may change shape"
-        );
+        let is_lost = |&read: &ValueId| state.facts.shape(&state.graph, read).is_none();
+        if state.steady != Steady::Types && state.shapes_read[earlier_reads..].iter().any(is_lost) {
+            return Err(Error::Unsteady("shape, but a carried value may change shape".to_owned()));
+        }
         Ok(outputs)
     }
 

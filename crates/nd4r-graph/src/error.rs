@@ -13,6 +13,9 @@ pub enum Error {
     /// The structure is wrong.
     #[error("{0}")]
     Malformed(String),
+    /// A loop's body was built for a shape or a rank that later cycles may not have.
+    #[error("the body uses a function that needs a fixed {0}")]
+    Unsteady(String),
     /// Where another error happened.
     #[error("{cause}\n  in {place}")]
     In {
@@ -24,6 +27,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error without the nodes that it happened in.
+    pub fn cause(&self) -> &Self {
+        if let Self::In { cause, .. } = self { cause.cause() } else { self }
+    }
+
     /// Adds the node that the error happened in, unless it already names that one.
     pub fn at(self, label: &str, name: &str) -> Self {
         let place = crate::graph::describe(label, name);

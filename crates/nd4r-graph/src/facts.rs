@@ -41,7 +41,7 @@ impl Known {
         }
     }
 
-    fn of_rank(rank: usize) -> Self {
+    pub(crate) fn of_rank(rank: usize) -> Self {
         if rank == 0 { Self::Shape(Shape::new()) } else { Self::Rank(rank) }
     }
 

@@ -34,7 +34,7 @@ mod stored;
 mod value;
 
 pub use builder::Builder;
-pub use control::{Cycle, Limits, MAX_NESTING};
+pub use control::{Cycle, Limits, MAX_NESTING, Steady};
 pub use dataflow::Dataflow;
 pub use error::{Error, Result};
 pub use facts::{Facts, Known, stand_in};
