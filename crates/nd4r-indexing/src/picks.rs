@@ -80,8 +80,14 @@ impl Picks {
             base.shape = indices.shape.clone();
         }
         let indices = indices.broadcast_to(base.shape())?;
-        let mut picks = Self::new(data.of_axes([]), base, Layout::scalar())?;
-        picks.add_key(0, &indices, data, axis);
+        // An index that is repeated along the last axes picks a whole block.
+        let varies =
+            |&other: &usize| other == axis || indices.shape[other] != 1 && indices.strides[other] != 0;
+        let picked =
+            (0..data.rank()).rfind(varies).filter(|_| !base.is_empty()).map_or(data.rank(), |last| last + 1);
+        let mut picks =
+            Self::new(data.of_axes([]), base.of_axes(0..picked), base.of_axes(picked..data.rank()))?;
+        picks.add_key(0, &indices.of_axes(0..picked), data, axis);
         Ok(picks)
     }
 
