@@ -24,6 +24,7 @@ from onnx.reference import ReferenceEvaluator
 
 import onnx_axes
 import onnx_general
+import onnx_quantized
 import onnx_sequences
 import onnx_tables
 import onnx_windows
@@ -34,6 +35,7 @@ from onnx_draw import Array, Case, Draw, Family
 FAMILIES: dict[Family, int] = (
     onnx_windows.FAMILIES
     | onnx_sequences.FAMILIES
+    | onnx_quantized.FAMILIES
     | onnx_tables.FAMILIES
     | onnx_axes.FAMILIES
     | onnx_general.FAMILIES
@@ -55,10 +57,9 @@ def build(case: Case, draw: Draw | None = None) -> tuple[onnx.ModelProto, dict[s
     domain, _, op = case.op.rpartition(".")
     nodes = [helper.make_node(op, names, outputs, domain=domain, **case.attributes)]
     feed = {f"x{place}": array for place, array in enumerate(case.inputs) if array is not None}
-    constants = []
-    if draw and draw.chance():
-        constants = [numpy_helper.from_array(feed.pop(name), name) for name in list(feed)[1:]]
-    if draw and (rank := feed["x0"].ndim) > 2 and draw.chance():
+    fixed = [f"x{place}" for place in case.constant] or (list(feed)[1:] if draw and draw.chance() else [])
+    constants = [numpy_helper.from_array(feed.pop(name), name) for name in fixed if name in feed]
+    if draw and "x0" in feed and (rank := feed["x0"].ndim) > 2 and draw.chance():
         feed["last"] = np.moveaxis(feed.pop("x0"), 1, -1)
         nodes.insert(
             0, helper.make_node("Transpose", ["last"], ["x0"], perm=[0, rank - 1, *range(1, rank - 1)])

@@ -26,6 +26,8 @@ class Case:
     dispute: str | None = None
     # What to judge by where neither follows the specification: a plainer node that must give the same.
     equal: "Case | None" = None
+    # The inputs that must be constants.
+    constant: Sequence[int] = ()
 
 
 class Draw(Random):

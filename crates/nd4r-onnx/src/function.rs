@@ -1,6 +1,9 @@
 //! The functions that a model defines for itself. Each call is imported as a copy of the body.
 
-use std::collections::HashMap;
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+};
 
 use nd4r_graph::Result;
 use prost::Message;
@@ -24,6 +27,10 @@ pub(crate) struct Functions<'a> {
     all: &'a [Function],
     opsets: &'a [proto::Opset],
     numbers: HashMap<Key<'a>, usize>,
+    /// That of each function, once it is measured.
+    known: RefCell<Vec<Option<Extent>>>,
+    /// The bytes of the copies that are accounted for.
+    copied: Cell<usize>,
 }
 
 /// What some nodes come to once their calls are replaced.
@@ -36,7 +43,8 @@ struct Extent {
 impl<'a> Functions<'a> {
     pub(crate) fn new(model: &'a proto::Model) -> Self {
         let all = &model.functions;
-        Self { all, opsets: &model.opset_import, numbers: all.iter().map(key).zip(0..).collect() }
+        let (numbers, known) = (all.iter().map(key).zip(0..).collect(), vec![None; all.len()].into());
+        Self { all, opsets: &model.opset_import, numbers, known, copied: Cell::new(0) }
     }
 
     /// The operator sets of a function's body. One that names none has the model's.
@@ -57,7 +65,18 @@ impl<'a> Functions<'a> {
         {
             return Err(malformed!("two functions are named {:?}", twice.name));
         }
-        match self.extent_of_calls(&graph.node, &mut Vec::new(), &mut vec![None; self.all.len()])?.bytes {
+        self.count(&graph.node, 0)
+    }
+
+    /// Accounts for one use of a graph that was passed to a function, which [`check`](Self::check) cannot foresee.
+    pub(crate) fn count_copy(&self, graph: &proto::Graph) -> Result<()> {
+        self.count(&graph.node, own_bytes(graph, &graph.node))
+    }
+
+    fn count(&self, nodes: &[proto::Node], own: usize) -> Result<()> {
+        let calls = self.extent_of_calls(nodes, &mut Vec::new(), &mut self.known.borrow_mut())?;
+        self.copied.update(|bytes| bytes.saturating_add(own).saturating_add(calls.bytes));
+        match self.copied.get() {
             0..=LARGEST => Ok(()),
             _ => Err(malformed!(
                 "the model's functions expand beyond the limit of {} nodes or {} MiB",
@@ -81,20 +100,14 @@ impl<'a> Functions<'a> {
             if callers.contains(&number) {
                 return Err(malformed!("function {:?} calls itself, which ONNX forbids", function.name));
             }
-            if callers.len() + known[number].map_or(1, |extent| extent.depth) > DEEPEST {
-                return Err(malformed!(
-                    "functions nest deeper than the limit of {DEEPEST}, at {:?}",
-                    function.name
-                ));
-            }
+            deeper(callers.len(), known[number].map_or(1, |extent| extent.depth), function)?;
             let extent = match known[number] {
                 Some(extent) => extent,
                 None => {
                     callers.push(number);
                     let inner = self.extent_of_calls(&function.node, callers, known)?;
                     callers.pop();
-                    let own =
-                        function.encoded_len().max(LEAST_PER_NODE * proto::with_nested(&function.node).len());
+                    let own = own_bytes(function, &function.node);
                     *known[number]
                         .insert(Extent { bytes: inner.bytes.saturating_add(own), depth: inner.depth + 1 })
                 }
@@ -105,6 +118,18 @@ impl<'a> Functions<'a> {
             };
         }
         Ok(total)
+    }
+}
+
+fn own_bytes(whole: &impl Message, nodes: &[proto::Node]) -> usize {
+    whole.encoded_len().max(LEAST_PER_NODE * proto::with_nested(nodes).len())
+}
+
+/// The depth of `more` calls within `calls` others, unless that is too deep.
+pub(crate) fn deeper(calls: usize, more: usize, at: &Function) -> Result<usize> {
+    match calls + more {
+        depth @ ..=DEEPEST => Ok(depth),
+        _ => Err(malformed!("functions nest deeper than the limit of {DEEPEST}, at {:?}", at.name)),
     }
 }
 
@@ -121,12 +146,8 @@ pub(crate) fn body(function: &Function, call: &proto::Node) -> Result<proto::Gra
         *place.ok_or_else(|| malformed!("the function has no attribute {:?}", attribute.name))? =
             Some(attribute);
     }
-    if let Some(graph) = given.values().flatten().find(|attribute| attribute.g.is_some()) {
-        return Err(malformed!(
-            "attribute {:?} is a graph, which is not supported for a function",
-            graph.name
-        ));
-    }
+    // A graph must keep seeing the names around it, so references to one stay. No others are left in a call.
+    given.retain(|_, value| value.is_none_or(|it| it.g.is_none() && it.reference.is_empty()));
     let output =
         function.output.iter().map(|name| proto::ValueInfo { name: name.clone(), ty: None }).collect();
     let mut body = proto::Graph { node: function.node.clone(), output, ..Default::default() };

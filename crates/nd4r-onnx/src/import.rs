@@ -2,7 +2,8 @@
 
 use std::{collections::HashMap, path::Path};
 
-use nd4r_graph::{Builder, Graph, Result, Value};
+use nd4r_array::Array;
+use nd4r_graph::{Builder, Error, Graph, Result, Steady, Value};
 use nd4r_ops::Registry;
 
 use crate::{
@@ -12,39 +13,56 @@ use crate::{
     node::Node,
     operators,
     order::sorted,
-    proto,
+    proto::{self, AttributeKind},
     sparse::to_dense,
     tensor::{declared_type, to_array, unsupported},
 };
 
 pub(crate) fn import(mut model: Model) -> Result<Graph> {
-    let (builder, inputs) = (Builder::new(), Vec::from_iter(model.inputs().cloned()));
+    let inputs = Vec::from_iter(model.inputs().cloned());
     let (tensors, data): (Vec<_>, Vec<_>) = std::mem::take(&mut model.weights).into_iter().unzip();
-    let (path, functions) = (model.path.as_deref(), Functions::new(&model.header));
-    functions.check(&model.graph)?;
-    let importer = Importer { builder: &builder, functions, path, registry: &model.registry };
-    let mut names = importer.initialisers(&model.graph)?;
-    for input in &inputs {
-        let (ty, dims) = declared_type(input.ty.as_ref()).map_err(unsupported)?;
-        names.insert(&input.name, Some(builder.declare(&input.name, ty, dims)?));
-    }
-    for (tensor, raw) in tensors.iter().zip(data) {
-        if names.insert(&tensor.name, Some(builder.constant(to_array(tensor, raw, path)?))).is_some() {
-            return Err(malformed!("two initialisers are named {:?}", tensor.name));
-        }
-    }
-    let opsets = &model.header.opset_import;
-    let results =
-        Scope { importer: &importer, outer: None, opsets, caller: None, names }.build(&model.graph)?;
-    drop(importer);
-    let mut graph =
-        builder.finish(model.graph.output.iter().map(|output| output.name.as_str()).zip(results))?;
+    let weight = |(tensor, raw)| to_array(tensor, raw, model.path.as_deref());
+    let arrays = tensors.iter().zip(data).map(weight).collect::<Result<Vec<_>>>()?;
+    let weights: Vec<_> = tensors.iter().map(|tensor| tensor.name.as_str()).zip(arrays).collect();
+    // Most operators can do without shapes and ranks, but give plainer nodes if they are told.
+    let attempt = |steady| build(&model, Builder::assuming(steady), &inputs, &weights);
+    let is_final =
+        |outcome: &Result<_>| !outcome.as_ref().is_err_and(|it| matches!(it.cause(), Error::Unsteady(_)));
+    let outcome = [Steady::Shapes, Steady::Ranks].into_iter().map(attempt).find(is_final);
+    let mut graph = outcome.unwrap_or_else(|| attempt(Steady::Types))?;
     for (position, output) in model.graph.output.iter().enumerate() {
         if let Ok((_, Some(dims))) = declared_type(output.ty.as_ref()) {
             graph.suggest_output_dims(position, dims);
         }
     }
     Ok(graph)
+}
+
+fn build(
+    model: &Model,
+    builder: Builder,
+    inputs: &[proto::ValueInfo],
+    weights: &[(&str, Array)],
+) -> Result<Graph> {
+    let (path, functions) = (model.path.as_deref(), Functions::new(&model.header));
+    functions.check(&model.graph)?;
+    let importer = Importer { builder: &builder, functions, path, registry: &model.registry };
+    let mut names = importer.initialisers(&model.graph)?;
+    for input in inputs {
+        let (ty, dims) = declared_type(input.ty.as_ref()).map_err(unsupported)?;
+        names.insert(&input.name, Some(builder.declare(&input.name, ty, dims)?));
+    }
+    for (name, array) in weights {
+        if names.insert(name, Some(builder.constant(array.clone()))).is_some() {
+            return Err(malformed!("two initialisers are named {name:?}"));
+        }
+    }
+    let opsets = &model.header.opset_import;
+    let scope =
+        Scope { importer: &importer, outer: None, opsets, caller: None, calls: 0, graphs: &[], names };
+    let results = scope.build(&model.graph)?;
+    drop(importer);
+    builder.finish(model.graph.output.iter().map(|output| output.name.as_str()).zip(results))
 }
 
 /// What holds for the whole model.
@@ -77,12 +95,36 @@ pub(crate) struct Scope<'a> {
     pub(crate) opsets: &'a [proto::Opset],
     /// Inside a function, the name of the outermost call.
     caller: Option<&'a str>,
+    /// How many calls are under way.
+    calls: usize,
+    /// Inside a function, its attributes that are graphs.
+    graphs: &'a [(&'a str, Body<'a>)],
     names: Names<'a>,
 }
 
+/// A graph that an attribute holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Body<'a> {
+    pub(crate) graph: &'a proto::Graph,
+    /// Where it is written. It sees those names even if it is passed to a function.
+    home: &'a Scope<'a>,
+}
+
 impl<'a> Scope<'a> {
+    /// The graph that an attribute holds or refers to.
+    pub(crate) fn body(&'a self, attribute: &'a proto::Attribute) -> Option<Body<'a>> {
+        match attribute.reference.as_str() {
+            "" => attribute.g.as_deref().map(|graph| Body { graph, home: self }),
+            _ if attribute.kind != AttributeKind::Graph as i32 => None,
+            name => self.graphs.iter().find(|graph| graph.0 == name).map(|graph| graph.1),
+        }
+    }
+
     /// Builds a nested graph on these inputs, and returns its outputs.
-    pub(crate) fn nested(&'a self, graph: &'a proto::Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
+    pub(crate) fn nested(&self, Body { graph, home }: Body<'_>, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        if home.calls != self.calls {
+            self.importer.functions.count_copy(graph)?;
+        }
         let mut names = self.importer.initialisers(graph)?;
         let (given, declared) = (inputs.len(), graph.input.len());
         if given > declared
@@ -91,7 +133,7 @@ impl<'a> Scope<'a> {
             return Err(malformed!("its graph declares {declared} inputs, but is given {given}"));
         }
         names.extend(graph.input.iter().map(|input| input.name.as_str()).zip(inputs.into_iter().map(Some)));
-        Scope { outer: Some(self), names, ..*self }.build(graph)
+        Scope { outer: Some(home), calls: self.calls, names, ..*home }.build(graph)
     }
 
     fn build(mut self, graph: &'a proto::Graph) -> Result<Vec<Value>> {
@@ -112,7 +154,8 @@ impl<'a> Scope<'a> {
     }
 
     fn node(&self, proto: &proto::Node) -> Result<Vec<Value>> {
-        if let Some(attribute) = proto.attribute.iter().find(|attribute| !attribute.reference.is_empty()) {
+        let dangles = |it: &&proto::Attribute| !it.reference.is_empty() && self.body(it).is_none();
+        if let Some(attribute) = proto.attribute.iter().find(dangles) {
             let proto::Attribute { name, reference, .. } = attribute;
             return Err(malformed!("attribute {name:?} refers to {reference:?}, which no function declares"));
         }
@@ -155,7 +198,14 @@ impl<'a> Scope<'a> {
         );
         let (opsets, caller) =
             (self.importer.functions.opsets(function), self.caller.or(Some(call.name_or_output())));
-        Scope { importer: self.importer, outer: None, opsets, caller, names }.build(&body)
+        // A graph that is an attribute's default sees no names at all.
+        let bare = Scope { outer: None, opsets, caller, graphs: &[], names: Names::new(), ..*self };
+        let given = call.attribute.iter().map(|attribute| (attribute, self));
+        let all = given.chain(function.defaults.iter().map(|attribute| (attribute, &bare)));
+        let graphs: Vec<_> =
+            all.filter_map(|(it, scope)| Some((it.name.as_str(), scope.body(it)?))).collect();
+        Scope { calls: function::deeper(self.calls, 1, function)?, graphs: &graphs, names, ..bare }
+            .build(&body)
     }
 
     /// The empty name stands for no value.

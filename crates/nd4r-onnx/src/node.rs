@@ -10,7 +10,7 @@ use nd4r_ops::{Op, generate::Range, reduction::Guard};
 
 use crate::{
     error::malformed,
-    import::Scope,
+    import::{Body, Scope},
     proto::{self, AttributeKind},
     tensor::{declared_type, element_type, to_array, unsupported},
 };
@@ -19,14 +19,15 @@ pub(crate) struct Node<'a> {
     pub(crate) scope: &'a Scope<'a>,
     pub(crate) proto: &'a proto::Node,
     inputs: Vec<Option<Value>>,
-    inputs_read: Cell<usize>,
+    inputs_read: Vec<Cell<bool>>,
     attributes_read: Vec<Cell<bool>>,
 }
 
 impl<'a> Node<'a> {
     pub(crate) fn new(scope: &'a Scope<'a>, proto: &'a proto::Node, inputs: Vec<Option<Value>>) -> Self {
-        let attributes_read = vec![Cell::new(false); proto.attribute.len()];
-        Self { scope, proto, inputs, inputs_read: Cell::new(0), attributes_read }
+        let [inputs_read, attributes_read] =
+            [inputs.len(), proto.attribute.len()].map(|count| vec![Cell::new(false); count]);
+        Self { scope, proto, inputs, inputs_read, attributes_read }
     }
 
     pub(crate) fn builder(&self) -> &'a Builder {
@@ -47,8 +48,8 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn optional(&self, position: usize) -> Option<&Value> {
-        self.inputs_read.set(self.inputs_read.get().max(position + 1));
-        self.inputs.get(position)?.as_ref()
+        self.inputs_read.get(position)?.set(true);
+        self.inputs[position].as_ref()
     }
 
     /// The inputs from `first` on, none of which may be missing.
@@ -90,6 +91,15 @@ impl<'a> Node<'a> {
     /// An input with one element, at rank 0.
     pub(crate) fn number(&self, position: usize, dtype: DType) -> Result<Value> {
         Ok(self.input(position)?.reshape([0; 0])?.cast(dtype)?)
+    }
+
+    /// The one type of all the inputs.
+    pub(crate) fn common_type(&self) -> Result<DType> {
+        let dtype = self.input(0)?.dtype();
+        match self.inputs.iter().flatten().find(|input| input.dtype() != dtype) {
+            Some(other) => Err(malformed!("the operands have the types {dtype} and {}", other.dtype())),
+            None => Ok(dtype),
+        }
     }
 
     /// Refuses a node that lacks one of these attributes.
@@ -162,8 +172,8 @@ impl<'a> Node<'a> {
         tensor.map(|tensor| to_array(tensor, None, self.scope.importer.path)).transpose()
     }
 
-    pub(crate) fn graph(&self, name: &str) -> Result<&'a proto::Graph> {
-        required(self.attribute(name, AttributeKind::Graph)?.and_then(|it| it.g.as_deref()), name)
+    pub(crate) fn graph(&self, name: &str) -> Result<Body<'a>> {
+        required(self.attribute(name, AttributeKind::Graph)?.and_then(|it| self.scope.body(it)), name)
     }
 
     /// Accepts an attribute that cannot change the result.
@@ -190,17 +200,30 @@ impl<'a> Node<'a> {
         if let Some(unread) = self.attributes_read.iter().position(|read| !read.get()) {
             return Err(malformed!("attribute {:?} is not supported", self.proto.attribute[unread].name));
         }
-        match self.inputs.iter().rposition(Option::is_some) {
-            Some(last) if last >= self.inputs_read.get() => {
-                Err(malformed!("expected at most {} inputs, found {}", self.inputs_read.get(), last + 1))
+        match self
+            .inputs
+            .iter()
+            .zip(&self.inputs_read)
+            .position(|(input, read)| input.is_some() && !read.get())
+        {
+            Some(unread) => {
+                Err(malformed!("input {unread} is one too many, or an attribute takes its place"))
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 }
 
 pub(crate) fn required<T>(value: Option<T>, name: &str) -> Result<T> {
     value.ok_or_else(|| malformed!("attribute {name} is missing"))
+}
+
+pub(crate) fn same_length(name: &str, found: usize, expected: usize) -> Result<()> {
+    if found == expected {
+        Ok(())
+    } else {
+        Err(malformed!("attribute {name} must have {expected} entries, but has {found}"))
+    }
 }
 
 /// A number beyond `isize` is out of range for any rank, as `isize::MAX` is.

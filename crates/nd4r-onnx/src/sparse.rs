@@ -36,6 +36,6 @@ fn scatter(sparse: &proto::Sparse, origin: Option<&Path>) -> Result<Array> {
     if points.less(0)?.any(..)?.item()? {
         return Err(malformed!("an index is negative"));
     }
-    let op = Scatter { at: Address::Points { batch: 0 }, combine: Combine::Replace };
+    let op = Scatter { at: Address::Points { batch: 0 }, combine: Combine::Replace, exact: false };
     Ok(Array::apply(op, &[target.contiguous()?.arg(), values.arg(), points.arg()])?.reshape(&shape)?)
 }

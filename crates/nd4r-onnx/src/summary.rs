@@ -66,11 +66,13 @@ impl Summary {
                 tensors.extend(node.graphs().flat_map(proto::Graph::tensors));
                 *summary.operators.entry(qualified(node)).or_default() += 1;
                 match functions.called_by(node) {
-                    Some((number, function)) => {
+                    Some((number, function)) if called.insert(number) => {
+                        let defaults = function.defaults.iter().filter_map(|it| Some(&it.g.as_ref()?.node));
                         bodies.extend(
-                            called.insert(number).then(|| (&function.node, functions.opsets(function))),
+                            defaults.chain([&function.node]).map(|it| (it, functions.opsets(function))),
                         );
                     }
+                    Some(_) => {}
                     None => unsupported.extend(gaps(node, opsets, model)),
                 }
             }

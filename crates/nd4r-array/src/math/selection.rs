@@ -163,7 +163,7 @@ fn scatter<T: Tensor>(
 ) -> Result<T> {
     let values = Converted::new(values, data.dtype())?;
     T::apply(
-        Scatter { at, combine },
+        Scatter { at, combine, exact: false },
         &[data, values.arg()].iter().chain(arrays).copied().collect::<Args<_>>(),
     )
 }

@@ -55,8 +55,10 @@ fn a_slice_moves_past_both_ends_of_any_layout() -> Test {
 #[test]
 fn a_window_is_written_back_by_a_range() -> Test {
     fn cycle<T: Tensor>(i: &T, total: &T, [one, width]: [&T; 2]) -> Result<T> {
-        let (start, scatter) =
-            (i.try_mul(2)?, Scatter { at: Address::Points { batch: 0 }, combine: Combine::Replace });
+        let (start, scatter) = (
+            i.try_mul(2)?,
+            Scatter { at: Address::Points { batch: 0 }, combine: Combine::Replace, exact: false },
+        );
         let end = start.try_add(width)?;
         let places = apply(Range { dtype: DType::I64 }, &[&start, &end, one])?[0].expand_dims(1)?;
         Ok(apply(scatter, &[total, &slice(total, 0, &start, &end)?.try_mul(3)?, &places])?.remove(0))

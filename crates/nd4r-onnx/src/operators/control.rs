@@ -10,7 +10,7 @@ use nd4r_ops::{
 use super::Rows;
 use crate::{
     error::malformed,
-    node::{Node, required},
+    node::{Node, required, same_length},
     proto,
     tensor::declared_type,
 };
@@ -36,7 +36,7 @@ fn repeat(node: &Node<'_>) -> Result<Vec<Value>> {
             }
             let again = Some(results.remove(0));
             present = results.iter().map(|result| !result.ty().optional).collect();
-            Ok(Cycle { again, ..cycle(results, &first, &body.output[1..])? })
+            Ok(Cycle { again, ..cycle(results, &first, &body.graph.output[1..])? })
         })?;
     // A carried value may start as an optional, but the output has the type that the body gives it.
     for (output, _) in outputs.iter_mut().zip(present).filter(|(_, present)| *present) {
@@ -96,38 +96,44 @@ fn scan_part(node: &Node<'_>, mut inputs: Vec<Value>, states: usize, len: &Value
 /// The first `states` inputs are carried, and the others are scanned.
 fn scan_once(node: &Node<'_>, inputs: &[Value], states: usize, directions: &str) -> Result<Vec<Value>> {
     let (body, (first, sequences)) = (node.graph("body")?, inputs.split_at(states));
-    let setting = |name, position: usize| match node.ints(name)? {
-        None => Ok(0),
-        Some(list) => {
-            list.get(position).copied().ok_or_else(|| malformed!("attribute {name} is too short: {list:?}"))
-        }
-    };
-    let backwards = |name, position| match setting(name, position)? {
-        direction @ (0 | 1) => Ok(direction == 1),
-        other => Err::<_, nd4r_graph::Error>(malformed!("attribute {name} must hold 0 or 1, found {other}")),
-    };
-    let mut sequences = sequences.to_vec();
-    for (position, sequence) in sequences.iter_mut().enumerate() {
-        if let axis @ (..=-1 | 1..) = setting("scan_input_axes", position)? {
+    let (mut sequences, count) = (sequences.to_vec(), sequences.len());
+    for (sequence, (axis, backwards)) in
+        sequences.iter_mut().zip(ways(node, "scan_input_axes", directions, count)?)
+    {
+        if axis != 0 {
             *sequence = sequence.moveaxis(axis, 0)?;
         }
-        if backwards(directions, position)? {
+        if backwards {
             *sequence = sequence.flip(0)?;
         }
     }
     let mut outputs =
         node.builder().general_scan(node.proto.name_or_output(), first, &sequences, |carried, rows| {
-            cycle(node.scope.nested(body, [carried, rows].concat())?, first, &body.output)
+            cycle(node.scope.nested(body, [carried, rows].concat())?, first, &body.graph.output)
         })?;
-    for (position, stack) in outputs[states..].iter_mut().enumerate() {
-        if backwards("scan_output_directions", position)? {
+    let ways = ways(node, "scan_output_axes", "scan_output_directions", outputs.len() - states)?;
+    for (stack, (axis, backwards)) in outputs[states..].iter_mut().zip(ways) {
+        if backwards {
             *stack = stack.flip(0)?;
         }
-        if let axis @ (..=-1 | 1..) = setting("scan_output_axes", position)? {
+        if axis != 0 {
             *stack = stack.moveaxis(0, axis)?;
         }
     }
     Ok(outputs)
+}
+
+/// The axis of each of `count` scanned tensors, and whether it runs backwards, from the attributes of these names.
+fn ways(node: &Node<'_>, axes: &str, directions: &str, count: usize) -> Result<Vec<(i64, bool)>> {
+    let list = |name| match node.ints(name)? {
+        Some(list) => same_length(name, list.len(), count).map(|()| list.to_vec()),
+        None => Ok(vec![0; count]),
+    };
+    let way = |(axis, direction)| match direction {
+        0 | 1 => Ok((axis, direction == 1)),
+        _ => Err(malformed!("attribute {directions} must hold 0 or 1, found {direction}")),
+    };
+    list(axes)?.into_iter().zip(list(directions)?).map(way).collect()
 }
 
 /// Divides a body's results into carried and stacked ones.

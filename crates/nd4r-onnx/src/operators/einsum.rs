@@ -20,10 +20,7 @@ const ELLIPSIS: &str = "...";
 pub(super) fn import(node: &Node<'_>) -> Result<Vec<Value>> {
     let equation = required(node.attribute("equation", AttributeKind::String)?, "equation")?;
     let (equation, operands) = (String::from_utf8_lossy(&equation.s).replace(' ', ""), node.inputs_from(0)?);
-    let dtype = node.input(0)?.dtype();
-    if let Some(other) = operands.iter().find(|operand| operand.dtype() != dtype) {
-        return Err(malformed!("the operands have the types {dtype} and {}", other.dtype()));
-    }
+    node.common_type()?;
     if equation.contains(ELLIPSIS) && operands.iter().any(|operand| operand.rank().is_none()) {
         return one_batch_axis(node, &equation, &operands);
     }

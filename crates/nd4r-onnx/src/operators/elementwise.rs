@@ -4,7 +4,11 @@ use nd4r_array::{DType, prelude::*};
 use nd4r_graph::{Result, Value};
 use nd4r_ops::elementwise::{Func, Map};
 
-use super::{Rows, one};
+use super::{
+    Rows,
+    expansion::{Is, conform, stretched},
+    one,
+};
 use crate::node::Node;
 
 /// Puts rows for the operators that are one [`Func`] ahead of the others.
@@ -36,7 +40,7 @@ pub(super) const ROWS: Rows = rows![
     ("Min", |node| fold(node, Func::Min)),
     ("Mish", |node| one(node.input(0)?.try_mul(node.input(0)?.softplus()?.tanh()?))),
     ("Mod", |node| node.forward(Map::func(if node.flag("fmod", false)? { Func::Fmod } else { Func::Rem }))),
-    ("PRelu", |node| one(node.input(0)?.less(0)?.if_else(node.input(0)?.try_mul(node.input(1)?)?, node.input(0)?))),
+    ("PRelu", prelu),
     ("Pow", pow),
     ("Selu", |node| one(node.input(0)?.elu(node.float("alpha", 1.673_263_2)?.into())?.try_mul(node.float("gamma", 1.050_701)?))),
     ("Shrink", shrink),
@@ -57,8 +61,13 @@ fn clip(node: &Node<'_>) -> Result<Vec<Value>> {
     if node.opset() < 11 {
         return one(x.clip(node.float("min", f32::MIN)?, node.float("max", f32::MAX)?));
     }
-    for (position, func) in [(1, Func::Max), (2, Func::Min)] {
+    for (position, name, func) in [(1, "min", Func::Max), (2, "max", Func::Min)] {
         if let Some(bound) = node.optional(position) {
+            // Exporters also write a list of one.
+            let bound = match bound.rank() {
+                Some(0) => bound,
+                _ => &conform(&bound.ravel()?, name, &[Is(1)])?.squeeze(0)?,
+            };
             x = node.builder().apply(Map::func(func), &[&x, bound])?;
         }
     }
@@ -81,7 +90,7 @@ fn fold(node: &Node<'_>, func: Func) -> Result<Vec<Value>> {
 }
 
 fn mean(node: &Node<'_>) -> Result<Vec<Value>> {
-    let (dtype, inputs) = (node.input(0)?.dtype(), node.inputs_from(0)?);
+    let (dtype, inputs) = (node.common_type()?, node.inputs_from(0)?);
     let total = inputs[1..]
         .iter()
         .try_fold(inputs[0].cast(dtype.computed_as())?, |total, next| total.try_add(next))?;
@@ -100,6 +109,12 @@ fn pow(node: &Node<'_>) -> Result<Vec<Value>> {
         .builder()
         .apply(Map::func(Func::Pow), &[&base.cast(dtype)?, &exponent.cast(dtype)?])?
         .cast(base.dtype()))
+}
+
+fn prelu(node: &Node<'_>) -> Result<Vec<Value>> {
+    node.common_type()?;
+    let x = node.input(0)?;
+    one(x.less(0)?.if_else(x.try_mul(stretched(node.input(1)?, x)?)?, x))
 }
 
 fn shift(node: &Node<'_>) -> Result<Vec<Value>> {

@@ -1,7 +1,8 @@
 //! What the expansions of operators into simpler ops are written with. None of it needs a shape to be known.
 
-use nd4r_array::{DType, prelude::*};
+use nd4r_array::{DType, Shape, prelude::*};
 use nd4r_graph::{Result, Value};
+use nd4r_indexing::broadcast_shapes;
 pub(super) use nd4r_ops::movement::Extent::{Any, Is, Like};
 use nd4r_ops::{
     Integers,
@@ -40,6 +41,19 @@ pub(super) fn conform(x: &Value, name: &str, extents: &[Extent<&Value>]) -> Resu
         }
     });
     x.builder().apply(Conform { name: name.to_owned(), extents: extents.collect() }, &inputs)
+}
+
+/// `x` for arithmetic with `like`, or an error if it would enlarge that.
+pub(super) fn stretched(x: &Value, like: &Value) -> Result<Value> {
+    // A view of `like`'s shape would keep the nodes before and after `like` from being fused.
+    let fits = |own: Shape| match own.iter().all(|&size| size == 1) {
+        true => own.is_empty() || like.rank() >= Some(own.len()),
+        false => like.shape().is_some_and(|shape| broadcast_shapes(&own, &shape) == Ok(shape)),
+    };
+    if x.shape().is_some_and(fits) {
+        return Ok(x.clone());
+    }
+    x.builder().apply(BroadcastTo { shape: Integers::ShapeOf(1) }, &[x, like])
 }
 
 /// Integers as `int64`, or an error that names them unless they lie from 0 to `most`.

@@ -6,6 +6,7 @@ mod control;
 mod einsum;
 mod elementwise;
 mod expansion;
+mod few_bits;
 #[cfg(feature = "fft")]
 mod fourier;
 mod layers;
@@ -63,6 +64,7 @@ const FAMILIES: &[(&str, Rows)] = &[
     (STANDARD, cast::ROWS),
     (STANDARD, control::ROWS),
     (STANDARD, elementwise::ROWS),
+    ("com.microsoft", few_bits::ROWS),
     #[cfg(feature = "fft")]
     (STANDARD, fourier::ROWS),
     (STANDARD, layers::ROWS),
@@ -73,6 +75,7 @@ const FAMILIES: &[(&str, Rows)] = &[
     ("com.microsoft", quantize::MICROSOFT),
     (STANDARD, random::ROWS),
     (STANDARD, recurrent::ROWS),
+    ("com.microsoft", recurrent::MICROSOFT),
     (STANDARD, reduction::ROWS),
     (STANDARD, selection::ROWS),
     (STANDARD, sequence::ROWS),
@@ -84,6 +87,7 @@ const FAMILIES: &[(&str, Rows)] = &[
     ("com.microsoft", transformer::MICROSOFT_ROWS),
     (STANDARD, vision::ROWS),
     (STANDARD, window::ROWS),
+    ("com.microsoft", window::MICROSOFT),
 ];
 
 /// The operators that can be imported, in alphabetical order. Those outside the default domain begin with

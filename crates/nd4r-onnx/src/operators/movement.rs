@@ -11,7 +11,11 @@ use nd4r_ops::{
     },
 };
 
-use super::{Rows, one};
+use super::{
+    Rows,
+    expansion::{Like, conform},
+    one,
+};
 use crate::{
     error::malformed,
     node::{Node, required, to_axis},
@@ -36,7 +40,7 @@ pub(super) const ROWS: Rows = &[
     ("Slice", slice),
     ("Split", split),
     ("Squeeze", squeeze),
-    ("Tile", |node| node.forward(Tile { counts: Integers::Input(1) })),
+    ("Tile", tile),
     ("Transpose", transpose),
     ("Trilu", triangle),
     ("Unsqueeze", unsqueeze),
@@ -154,12 +158,22 @@ fn split(node: &Node<'_>) -> Result<Vec<Value>> {
 
 fn squeeze(node: &Node<'_>) -> Result<Vec<Value>> {
     let mut given = Parameters::new(node)?;
-    node.apply(Squeeze { axes: given.get("axes", 1)? }, &given.inputs)
+    // An empty attribute is as good as none, but an empty input names no axis.
+    let all = node.ints("axes")?.is_some_and(<[_]>::is_empty);
+    node.apply(Squeeze { axes: given.get("axes", 1)?.filter(|_| !all) }, &given.inputs)
 }
 
 fn unsqueeze(node: &Node<'_>) -> Result<Vec<Value>> {
     let mut given = Parameters::new(node)?;
     node.apply(Unsqueeze { axes: given.require("axes", 1)? }, &given.inputs)
+}
+
+fn tile(node: &Node<'_>) -> Result<Vec<Value>> {
+    let (x, counts) = (node.input(0)?, node.input(1)?);
+    node.apply(
+        Tile { counts: Integers::Input(1) },
+        &[x, &conform(counts, "repeats", &[Like(&x.shape_of()?, 0)])?],
+    )
 }
 
 fn transpose(node: &Node<'_>) -> Result<Vec<Value>> {

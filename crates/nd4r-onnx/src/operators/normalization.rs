@@ -4,18 +4,23 @@ use nd4r_array::{DType, prelude::*};
 use nd4r_graph::{Result, Value};
 use nd4r_ops::{
     Integers,
-    movement::{Reshape, ShapeOf},
+    movement::{Extent, Reshape, ShapeOf},
     reduction::LayerNorm,
 };
 
-use super::{Rows, one};
+use super::{
+    Rows,
+    expansion::{Is, Like, conform},
+    one,
+};
 use crate::{error::malformed, node::Node};
 
 pub(super) const ROWS: Rows = &[
     ("BatchNormalization", batch_norm),
     ("GroupNormalization", group_norm),
     ("InstanceNormalization", |node| {
-        one(per_channel(&standardised(node, node.input(0)?)?, node.input(1)?, node.input(2)?))
+        let [scale, bias] = scale_and_bias(node, Like(node.input(0)?, 1))?;
+        one(per_channel(&standardised(node, node.input(0)?)?, &scale, &bias))
     }),
     ("LayerNormalization", |node| layer_norm(node, false)),
     ("LpNormalization", lp_norm),
@@ -55,6 +60,10 @@ fn standardised(node: &Node<'_>, x: &Value) -> Result<Value> {
     node.builder().apply(op, &[x])
 }
 
+fn scale_and_bias(node: &Node<'_>, len: Extent<&Value>) -> Result<[Value; 2]> {
+    Ok([conform(node.input(1)?, "the scale", &[len])?, conform(node.input(2)?, "the bias", &[len])?])
+}
+
 fn group_norm(node: &Node<'_>) -> Result<Vec<Value>> {
     let (x, builder, count) = (node.input(0)?, node.builder(), node.size("num_groups", 0)?);
     if count == 0 {
@@ -67,8 +76,9 @@ fn group_norm(node: &Node<'_>) -> Result<Vec<Value>> {
     let wide = x.cast(at_least(x, stash_type(node)?))?;
     let grouped =
         builder.apply(Reshape { shape: Integers::Input(1), zero_copies: false }, &[&wide, &shape])?;
-    let (normalised, scale, bias) = (standardised(node, &grouped)?, node.input(1)?, node.input(2)?);
     // Until opset 21 there was a scale and a bias for each group, not for each channel.
+    let [scale, bias] = &scale_and_bias(node, if node.opset() < 21 { Is(count) } else { Like(x, 1) })?;
+    let normalised = standardised(node, &grouped)?;
     let result = match node.opset() {
         ..21 => per_channel(&normalised, scale, bias)?.reshape_like(x)?,
         _ => per_channel(&normalised.reshape_like(x)?, scale, bias)?,
@@ -81,7 +91,17 @@ fn batch_norm(node: &Node<'_>) -> Result<Vec<Value>> {
     let training =
         if node.opset() < 14 { node.output_count() > 1 } else { node.flag("training_mode", false)? };
     let spatial = node.opset() >= 9 || node.flag("spatial", true)?;
-    let wide = |position| Ok::<_, nd4r_graph::Error>(node.input(position)?.cast(x.dtype().computed_as())?);
+    // Parameters that wait for a free shape could not be folded into the convolution before them.
+    let channels = match node.input(1)?.shape().as_deref() {
+        Some(&[count @ (2..)]) if x.shape().is_none() => Is(count),
+        _ => Like(x, 1),
+    };
+    let wide = |position: usize| match node.input(position)?.cast(x.dtype().computed_as())? {
+        input if position == 0 || !spatial => Ok(input),
+        input => {
+            conform(&input, ["the scale", "the bias", "the mean", "the variance"][position - 1], &[channels])
+        }
+    };
     let (mut statistics, mut outputs) = ([wide(3)?, wide(4)?], Vec::new());
     if training {
         let (samples, axis) =

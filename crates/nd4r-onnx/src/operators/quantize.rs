@@ -3,6 +3,8 @@
 //! The graph's rewrites then put the products among them on the integer kernel, so a model runs alike whether its
 //! layers are `QLinear` operators or float ones between `DequantizeLinear` and `QuantizeLinear`.
 
+use std::sync::Arc;
+
 use nd4r_array::{DType, prelude::*};
 use nd4r_graph::{Result, Value};
 use nd4r_ops::{
@@ -58,9 +60,8 @@ pub(super) const ROWS: Rows = &[
 pub(super) const MICROSOFT: Rows = &[
     ("DequantizeLinear", dequantize_linear),
     ("DynamicQuantizeMatMul", |node| {
-        let found = node.apply(DynamicQuantize, &[node.input(0)?])?;
-        let a = node.builder().apply(quantize::dequantize(), &[&found[0], &found[2], &found[1]])?;
-        biased(matmul(&a, &operand(node, [1, 2, 3], EACH_COLUMN)?)?, node.optional(4), DType::F32)
+        let product = dynamic_product(node.input(0)?, node.input(1)?, node.input(2)?, node.optional(3))?;
+        biased(product, node.optional(4), DType::F32)
     }),
     ("MatMulIntegerToFloat", |node| {
         let (a, b) = (operand(node, [0, 2, 4], EACH_ROW)?, operand(node, [1, 3, 5], EACH_COLUMN)?);
@@ -151,8 +152,8 @@ fn qlinear_conv(node: &Node<'_>) -> Result<Vec<Value>> {
 fn qgemm(node: &Node<'_>) -> Result<Vec<Value>> {
     let [left, right] = ["transA", "transB"].map(|name| node.flag(name, false));
     let (order, right) = (|transposed| if transposed { [1, 0] } else { [0, 1] }, right?);
-    let a = decode(node, &node.input(0)?.permute(order(left?))?, [1, 2], EACH_ROW)?;
-    let b = decode(node, &node.input(3)?.permute(order(right))?, [4, 5], EACH_COLUMN)?;
+    let a = decode(&node.input(0)?.permute(order(left?))?, node.input(1)?, node.optional(2), EACH_ROW)?;
+    let b = decode(&node.input(3)?.permute(order(right))?, node.input(4)?, node.optional(5), EACH_COLUMN)?;
     let mut product = matmul(&a, &b)?;
     if let Some(addend) = node.optional(6) {
         product = product.try_add(in_units_of_sums(node, addend)?)?;
@@ -204,6 +205,20 @@ fn matmul(a: &Value, b: &Value) -> Result<Value> {
     a.builder().apply(MatMul::default(), &[a, b])
 }
 
+/// Quantises `x` over its own range, and multiplies it by a matrix of codes with these scales and zero points.
+pub(super) fn dynamic_product(
+    x: &Value,
+    codes: &Value,
+    scale: &Value,
+    zero: Option<&Value>,
+) -> Result<Value> {
+    let found = x.builder().apply_all(Arc::new(DynamicQuantize), &[x])?;
+    matmul(
+        &decode(&found[0], &found[1], Some(&found[2]), EACH_ROW)?,
+        &decode(codes, scale, zero, EACH_COLUMN)?,
+    )
+}
+
 fn biased(product: Value, bias: Option<&Value>, dtype: DType) -> Result<Vec<Value>> {
     one(bias.map_or(Ok(product.clone()), |bias| product.try_add(bias))?.cast(dtype))
 }
@@ -220,12 +235,12 @@ fn whole(node: &Node<'_>, first: usize) -> Result<Value> {
 
 /// The `float32` numbers that the codes, scales and zero points at these positions stand for.
 fn operand(node: &Node<'_>, [codes, scale, zero]: [usize; 3], spread: Spread) -> Result<Value> {
-    decode(node, node.input(codes)?, [scale, zero], spread)
+    decode(node.input(codes)?, node.input(scale)?, node.optional(zero), spread)
 }
 
-fn decode(node: &Node<'_>, codes: &Value, [scale, zero]: [usize; 2], spread: Spread) -> Result<Value> {
-    let scale = lined_up(&node.input(scale)?.cast(DType::F32)?, codes, spread)?;
-    node.builder().apply(quantize::dequantize(), &[codes, &zero_point(node, zero, codes, spread)?, &scale])
+pub(super) fn decode(codes: &Value, scale: &Value, zero: Option<&Value>, spread: Spread) -> Result<Value> {
+    let scale = lined_up(&scale.cast(DType::F32)?, codes, spread)?;
+    codes.builder().apply(quantize::dequantize(), &[codes, &zero_point(zero, codes, spread)?, &scale])
 }
 
 /// The codes at a position minus the zero points at another, as `int32`.
@@ -234,12 +249,12 @@ fn centred(node: &Node<'_>, [codes, zero]: [usize; 2], spread: Spread) -> Result
     if !matches!(codes.dtype(), DType::U8 | DType::I8) {
         return Err(malformed!("the codes must be uint8 or int8, but are {}", codes.dtype()));
     }
-    node.builder().apply(quantize::centre(), &[codes, &zero_point(node, zero, codes, spread)?])
+    node.builder().apply(quantize::centre(), &[codes, &zero_point(node.optional(zero), codes, spread)?])
 }
 
-fn zero_point(node: &Node<'_>, position: usize, codes: &Value, spread: Spread) -> Result<Value> {
-    match node.optional(position) {
-        None => node.scalar(0, codes.dtype()),
+fn zero_point(zero: Option<&Value>, codes: &Value, spread: Spread) -> Result<Value> {
+    match zero {
+        None => Ok(codes.lift(Arg::Typed(0.into(), codes.dtype()))?),
         Some(zero) if zero.dtype() == codes.dtype() => lined_up(zero, codes, spread),
         Some(zero) => Err(malformed!("the zero point of {} codes has type {}", codes.dtype(), zero.dtype())),
     }

@@ -11,15 +11,20 @@ use super::{
     activation::Activation,
     expansion::{Any, Is, Like, conform, parts, plus, positions, size, wide, within, zeros},
     one,
+    quantize::dynamic_product,
 };
 use crate::{error::malformed, node::Node, proto::AttributeKind};
 
 pub(super) const ROWS: Rows = &[
-    ("GRU", |node| recurrent(node, Cell::Gru { reset_last: node.flag("linear_before_reset", false)? })),
-    ("LSTM", |node| recurrent(node, Cell::Lstm { coupled: node.flag("input_forget", false)? })),
-    ("RNN", |node| recurrent(node, Cell::Plain)),
+    ("GRU", |node| {
+        recurrent(node, Cell::Gru { reset_last: node.flag("linear_before_reset", false)? }, false)
+    }),
+    ("LSTM", |node| lstm(node, false)),
+    ("RNN", |node| recurrent(node, Cell::Plain, false)),
     ("ReverseSequence", reverse_sequence),
 ];
+
+pub(super) const MICROSOFT: Rows = &[("DynamicQuantizeLSTM", |node| lstm(node, true))];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cell {
@@ -39,7 +44,12 @@ impl Cell {
     }
 }
 
-fn recurrent(node: &Node<'_>, cell: Cell) -> Result<Vec<Value>> {
+fn lstm(node: &Node<'_>, coded: bool) -> Result<Vec<Value>> {
+    recurrent(node, Cell::Lstm { coupled: node.flag("input_forget", false)? }, coded)
+}
+
+/// Weights that are `coded` are bytes and lie transposed. Inputs 8 to 11 are their scales and zero points.
+fn recurrent(node: &Node<'_>, cell: Cell, coded: bool) -> Result<Vec<Value>> {
     let ways: [(_, &[bool]); 3] =
         [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let (ways, (gates, states, _)) = (node.choice("direction", &ways)?, cell.outline());
@@ -48,8 +58,10 @@ fn recurrent(node: &Node<'_>, cell: Cell) -> Result<Vec<Value>> {
     let (x, dtype) = (conform(&time_first(node.input(0)?)?, "X", &[Any; 3])?, node.input(0)?.dtype());
     let stated = node.size("hidden_size", 0)?;
     let hidden = |times: usize| if stated == 0 { Any } else { Is(stated.saturating_mul(times)) };
-    let input = conform(&node.wide(1)?, "W", &[Is(ways.len()), hidden(gates), Any])?;
-    let own = conform(&node.wide(2)?, "R", &[Is(ways.len()), Like(&input, 1), hidden(1)])?;
+    let matrices =
+        |position| if coded { Ok(node.input(position)?.swapaxes(1, 2)?) } else { node.wide(position) };
+    let input = conform(&matrices(1)?, "W", &[Is(ways.len()), hidden(gates), Any])?;
+    let own = conform(&matrices(2)?, "R", &[Is(ways.len()), Like(&input, 1), hidden(1)])?;
     let vectors = |position, name, times| {
         node.optional(position)
             .map(|it| conform(&wide(it)?, name, &[Is(ways.len()), hidden(times)]))
@@ -76,12 +88,17 @@ fn recurrent(node: &Node<'_>, cell: Cell) -> Result<Vec<Value>> {
     {
         let of = |all: &Value| all.narrow(0, way as i64, way as i64 + 1)?.squeeze(0);
         let [bias, peepholes] = [&bias, &peepholes].map(|all| all.as_ref().map(of).transpose());
+        let weights = |all: &Value, scale: usize| -> Result<Weights> {
+            let coding = coded
+                .then(|| Ok::<_, nd4r_graph::Error>([of(node.input(scale)?)?, of(node.input(scale + 1)?)?]));
+            Ok(Weights { matrix: of(all)?.transpose()?, coding: coding.transpose()? })
+        };
         let layer = Layer {
             cell,
             activations,
             clip,
-            input: of(&input)?.transpose()?,
-            own: of(&own)?.transpose()?,
+            input: weights(&input, 8)?,
+            own: weights(&own, 10)?,
             bias: bias?.as_ref().map(parts).transpose()?,
             peepholes: peepholes?.as_ref().map(parts).transpose()?,
         };
@@ -120,13 +137,29 @@ fn activations(node: &Node<'_>, cell: Cell, ways: usize) -> Result<Vec<Activatio
     names.into_iter().map(|name| Activation::named(name, &mut parameter)).collect()
 }
 
-/// One direction of a layer. Its weights multiply from the right.
+struct Weights {
+    matrix: Value,
+    /// The scales and the zero points, if the matrix holds codes.
+    coding: Option<[Value; 2]>,
+}
+
+impl Weights {
+    /// Multiplies `x` from the right.
+    fn apply(&self, x: &Value) -> Result<Value> {
+        match &self.coding {
+            Some([scale, zero]) => dynamic_product(x, &self.matrix, scale, Some(zero)),
+            None => Ok(x.matmul(&self.matrix)?),
+        }
+    }
+}
+
+/// One direction of a layer.
 struct Layer<'a> {
     cell: Cell,
     activations: &'a [Activation],
     clip: Option<f32>,
-    input: Value,
-    own: Value,
+    input: Weights,
+    own: Weights,
     /// That of the input's product, and that of the state's.
     bias: Option<[Value; 2]>,
     peepholes: Option<[Value; 3]>,
@@ -148,7 +181,7 @@ impl Layer<'_> {
             None => None,
         };
         let in_order = |x: &Value| if backwards { x.flip(0) } else { Ok(x.clone()) };
-        let mut scanned = vec![in_order(&plus(&x.matmul(&self.input)?, bias.as_ref())?)?];
+        let mut scanned = vec![in_order(&plus(&self.input.apply(x)?, bias.as_ref())?)?];
         scanned.extend(running.map(in_order).transpose()?);
         let mut results =
             node.builder().general_scan(node.proto.name_or_output(), first, &scanned, |old, row| {
@@ -168,7 +201,7 @@ impl Layer<'_> {
 
     fn step(&self, x: &Value, states: &[Value]) -> Result<Vec<Value>> {
         match self.cell {
-            Cell::Plain => Ok(vec![self.gate(0, &states[0].matmul(&self.own)?.try_add(x)?)?]),
+            Cell::Plain => Ok(vec![self.gate(0, &self.own.apply(&states[0])?.try_add(x)?)?]),
             Cell::Gru { reset_last } => Ok(vec![self.gru(x, &states[0], reset_last)?]),
             Cell::Lstm { coupled } => self.lstm(x, &states[0], &states[1], coupled),
         }
@@ -178,10 +211,10 @@ impl Layer<'_> {
         let [update, reset, candidate] = parts(x)?;
         let (own_update, own_candidate) = if reset_last {
             let bias = self.bias.as_ref().map(|bias| &bias[1]);
-            let [own_update, own_reset, own_candidate] = parts(&plus(&state.matmul(&self.own)?, bias)?)?;
+            let [own_update, own_reset, own_candidate] = parts(&plus(&self.own.apply(state)?, bias)?)?;
             (own_update, self.gate(0, &reset.try_add(own_reset)?)?.try_mul(own_candidate)?)
         } else {
-            let [for_update, for_reset, for_candidate] = parts(&self.own)?;
+            let [for_update, for_reset, for_candidate] = parts(&self.own.matrix)?;
             let [own_update, own_reset] = parts(&state.matmul(concat([&for_update, &for_reset], 1)?)?)?;
             (own_update, self.gate(0, &reset.try_add(own_reset)?)?.try_mul(state)?.matmul(for_candidate)?)
         };
@@ -191,7 +224,7 @@ impl Layer<'_> {
     }
 
     fn lstm(&self, x: &Value, state: &Value, memory: &Value, coupled: bool) -> Result<Vec<Value>> {
-        let [input, output, forget, candidate] = parts(&state.matmul(&self.own)?.try_add(x)?)?;
+        let [input, output, forget, candidate] = parts(&self.own.apply(state)?.try_add(x)?)?;
         let peeping = |gate: &Value, which: usize, memory: &Value| {
             let seen = self.peepholes.as_ref().map(|weights| memory.try_mul(&weights[which])).transpose()?;
             self.gate(0, &plus(gate, seen.as_ref())?)

@@ -115,7 +115,11 @@ fn rowwise(node: &Node<'_>, along: impl Fn(&Value, isize) -> Result<Value>) -> R
 
 fn hardmax(node: &Node<'_>) -> Result<Vec<Value>> {
     rowwise(node, |x, axis| {
-        let op = Scatter { at: Address::Elements { axis, broadcast: false }, combine: Combine::Replace };
+        let op = Scatter {
+            at: Address::Elements { axis, broadcast: false },
+            combine: Combine::Replace,
+            exact: false,
+        };
         node.builder().apply(op, &[&x.zeros_like()?, &node.scalar(1, x.dtype())?, &x.argmax(Keep(axis))?])
     })
 }

@@ -49,7 +49,7 @@ fn scatter(node: &Node<'_>, at: Address) -> Result<Vec<Value>> {
     ];
     let (data, indices, updates) = (node.input(0)?, node.input(1)?, node.input(2)?);
     match node.choice("reduction", &choices)? {
-        Some(combine) => node.apply(Scatter { at, combine }, &[data, updates, indices]),
+        Some(combine) => node.apply(Scatter { at, combine, exact: true }, &[data, updates, indices]),
         None => one(scatter_mean(node, &at, [data, indices, updates])?.cast(data.dtype())),
     }
 }
@@ -62,10 +62,13 @@ fn scatter_mean(node: &Node<'_>, at: &Address, [data, indices, updates]: [&Value
         dtype => return Err(malformed!("there is no mean of {dtype}")),
     };
     let sum = |data: Value, updates: Value| {
-        node.builder().apply(Scatter { at: at.clone(), combine: Combine::Add }, &[&data, &updates, indices])
+        node.builder().apply(
+            Scatter { at: at.clone(), combine: Combine::Add, exact: true },
+            &[&data, &updates, indices],
+        )
     };
     let (data, updates) = (data.cast(wide)?, updates.cast(wide)?);
-    let counts = sum(data.ones_like()?, node.scalar(1, wide)?)?;
+    let counts = sum(data.ones_like()?, updates.ones_like()?)?;
     if wide == DType::F64 {
         return Ok(sum(data, updates)?.try_div(counts)?);
     }

@@ -34,6 +34,9 @@ pub(super) const ROWS: Rows = &[
 
 fn optional(node: &Node<'_>) -> Result<Vec<Value>> {
     Ok(vec![match (node.optional(0), node.declared("type")?) {
+        (Some(value), Some(ty)) if ty != value.ty() => {
+            return Err(malformed!("attribute type is {ty}, but the input has type {}", value.ty()));
+        }
         (Some(value), _) => value.to_optional()?,
         (None, ty) => node.builder().absent(required(ty, "type")?)?,
     }])
@@ -52,10 +55,15 @@ fn join(node: &Node<'_>) -> Result<Vec<Value>> {
 fn map(node: &Node<'_>) -> Result<Vec<Value>> {
     let (body, inputs, builder) = (node.graph("body")?, node.inputs_from(0)?, node.builder());
     let empty = body
+        .graph
         .output
         .iter()
         .map(|it| builder.list(declared_type(it.ty.as_ref()).map_err(unsupported)?.0.dtype, &[]));
-    let limits = Limits { count: Some(node.input(0)?.list_len()?), enter: None };
+    let mut count = node.input(0)?.list_len()?;
+    for list in inputs[1..].iter().filter(|input| input.ty().list) {
+        count = node.guard(&count, &count.not_equal(list.list_len()?)?, "the sequences differ in length")?;
+    }
+    let limits = Limits { count: Some(count), enter: None };
     builder.general_loop(
         node.proto.name_or_output(),
         limits,
@@ -74,12 +82,21 @@ fn split(node: &Node<'_>) -> Result<Vec<Value>> {
     let (x, axis, builder) = (node.input(0)?, node.int("axis")?.unwrap_or(0), node.builder());
     let squeeze = !node.flag("keepdims", true)? && node.optional(1).is_none();
     let split = node.optional(1).map_or_else(|| node.scalar(1, DType::I64), |it| Ok(it.cast(DType::I64)?))?;
+    let len = x.shape_of()?.take(axis, 0)?;
     let sizes = match split.rank() {
         Some(0) => {
-            let count = x.shape_of()?.take(axis, 0)?.try_add(&split)?.try_sub(1)?.floor_divide(&split)?;
+            let split = node.guard(&split, &split.less(1)?, "split must be positive")?;
+            let count = len.try_add(&split)?.try_sub(1)?.floor_divide(&split)?;
             builder.apply(Fill, &[&split, &count.reshape(1)?])?
         }
-        Some(1) => split,
+        Some(1) => {
+            let wrong = split
+                .less(0)?
+                .logical_or(split.greater(&len)?)?
+                .any(..)?
+                .logical_or(split.sum(..)?.not_equal(&len)?)?;
+            node.guard(&split, &wrong, "split must be sizes that add up to that of the axis")?
+        }
         _ => return Err(malformed!("split must be declared as one number or as a list")),
     };
     let first = [builder.list(x.dtype(), &[])?, node.scalar(0, DType::I64)?];

@@ -3,7 +3,7 @@
 use nd4r_array::{DType, prelude::*};
 use nd4r_graph::{Result, Value};
 
-use super::Rows;
+use super::{Rows, expansion::stretched};
 use crate::{error::malformed, node::Node};
 
 pub(super) const LOSSES: Rows = &[
@@ -39,7 +39,8 @@ fn loss(node: &Node<'_>, log_chances: &Value) -> Result<Value> {
         }
         None => counted.cast(dtype)?,
     };
-    let picked = log_chances.take_along_axis(classes.expand_dims(1)?, 1)?.reshape_like(targets)?;
+    let places = stretched(&classes.expand_dims(1)?, &log_chances.narrow(1, 0, 1)?)?;
+    let picked = log_chances.take_along_axis(places, 1)?.reshape_like(targets)?;
     // An ignored target has no loss, even where the chance of class 0 is zero.
     let losses = counted.if_else(picked.cast(dtype)?.try_neg()?.try_mul(&weights)?, 0)?;
     let choices = [("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)];

@@ -11,12 +11,17 @@ use nd4r_ops::{
 
 use super::{
     Rows,
-    expansion::{Any, Is, conform},
+    activation::Activation,
+    expansion::{Any, Is, conform, plus},
     movement::Parameters,
     one,
     reduction::global_pool,
 };
-use crate::{error::malformed, node::Node};
+use crate::{
+    error::malformed,
+    node::{Node, same_length},
+    proto::AttributeKind,
+};
 
 pub(super) const ROWS: Rows = &[
     ("AveragePool", average_pool),
@@ -33,6 +38,9 @@ pub(super) const ROWS: Rows = &[
     ("MaxUnpool", max_unpool),
 ];
 
+/// What ONNX Runtime's optimiser writes.
+pub(super) const MICROSOFT: Rows = &[("FusedConv", fused_conv)];
+
 pub(super) fn conv(
     node: &Node<'_>,
     [x, weights]: [&Value; 2],
@@ -44,16 +52,30 @@ pub(super) fn conv(
     node.apply(op, &[x, weights].into_iter().chain(bias).collect::<Vec<_>>())
 }
 
+fn fused_conv(node: &Node<'_>) -> Result<Vec<Value>> {
+    let y = conv(node, [node.input(0)?, node.input(1)?], window(node)?, node.optional(2))?.remove(0);
+    let y = plus(&y, node.optional(3))?;
+    let Some(name) = node.attribute("activation", AttributeKind::String)? else { return Ok(vec![y]) };
+    let given = node.floats("activation_params")?.unwrap_or_default();
+    if let (b"Clip", &[least, most]) = (&name.s[..], given) {
+        return one(y.clip(least, most));
+    }
+    let mut unused = given.iter().copied();
+    let activation = Activation::named(&name.s, &mut |_| Ok(unused.next()))?;
+    same_length("activation_params", given.len(), given.len() - unused.len())?;
+    Ok(vec![activation.apply(&y)?])
+}
+
 fn conv_transpose(node: &Node<'_>) -> Result<Vec<Value>> {
-    kernel(node, node.input(1)?)?;
-    let (bias, mut sizes) = (node.optional(2), node.sizes::<Shape>("output_shape")?);
+    let (weights, bias, mut sizes) =
+        (fitting(node, node.input(1)?)?, node.optional(2), node.sizes::<Shape>("output_shape")?);
     // Early exporters put the batch and the channels first.
-    if node.input(1)?.rank() == Some(sizes.len()) {
+    if weights.rank() == Some(sizes.len()) {
         sizes = sizes.into_iter().skip(2).collect();
     }
     let (margin, groups) = (Margin { extra: node.sizes("output_padding")?, sizes }, node.size("group", 1)?);
     let op = ConvTranspose { window: window(node)?, margin, groups, bias: bias.is_some(), packed: None };
-    node.apply(op, &[node.input(0)?, node.input(1)?].into_iter().chain(bias).collect::<Vec<_>>())
+    node.apply(op, &[node.input(0)?, &weights].into_iter().chain(bias).collect::<Vec<_>>())
 }
 
 fn deform_conv(node: &Node<'_>) -> Result<Vec<Value>> {

@@ -39,3 +39,42 @@ fn attributes_of_a_convolution_must_agree() -> Test {
     assert!(with_kernel(2).unwrap_err().to_string().contains("the weights must have shape"));
     Ok(())
 }
+
+/// Runs `nodes` in two cycles, in which `grown` is `x` and then what `growth` makes of it. Gives the sum of each cycle's `out`.
+fn while_growing(growth: Message, nodes: &[Message], x: &Array) -> Test<Array> {
+    let ports = [input("i", INT64, &[]), input("go", BOOL, &[]), unshaped("grown", FLOAT)];
+    let nodes = [nodes, &[growth, node("ReduceSum", &["out"], &["sum"]).with_int("keepdims", 0)]].concat();
+    let cycles = node("Loop", &["two", "", "x"], &["last", "y"]);
+    let cycles = cycles.with_graph("body", graph(&ports, &nodes, &["go", "next", "sum"]));
+    let dims: Vec<_> = x.shape().iter().map(|&size| size as i64).collect();
+    let graph = graph(&[input("x", FLOAT, &dims)], &[cycles], &["y"]).with_weight(integers("two", &[], &[2]));
+    Ok(run(Model::from_bytes(&model(21, graph))?, std::slice::from_ref(x))?.remove(0))
+}
+
+#[test]
+fn weights_and_scales_may_change_shape_in_a_loop() -> Test {
+    let longer = || node("Concat", &["grown", "x"], &["next"]).with_int("axis", 0);
+    let conv = node("Conv", &["x", "grown"], &["out"]).with_ints("kernel_shape", &[2]);
+    assert_eq!(while_growing(longer(), &[conv], &array(&[1.0, 2.0], &[1, 1, 2]))?, array(&[5.0, 10.0], &[2]));
+
+    // The second cycle has two rows of codes, and a scale for each.
+    let nodes = [
+        node("Cast", &["grown"], &["codes"]).with_int("to", 3),
+        node("ReduceMax", &["grown", "last_axis"], &["scales"]).with_int("keepdims", 0),
+        node("Constant", &[], &["last_axis"]).with_ints("value_ints", &[1]),
+        node("DequantizeLinear", &["codes", "scales"], &["out"]).with_int("axis", 0),
+    ];
+    assert_eq!(while_growing(longer(), &nodes, &array(&[1.0, 2.0], &[1, 2]))?, array(&[6.0, 12.0], &[2]));
+    Ok(())
+}
+
+#[test]
+fn a_rank_may_change_in_a_loop() -> Test {
+    let nodes = [
+        node("Constant", &[], &["first"]).with_ints("value_ints", &[0]),
+        node("Einsum", &["grown", "x"], &["out"]).with_text("equation", "...i,i->..."),
+    ];
+    let deeper = node("Unsqueeze", &["grown", "first"], &["next"]);
+    assert_eq!(while_growing(deeper, &nodes, &array(&[1.0, 2.0], &[2]))?, array(&[5.0, 5.0], &[2]));
+    Ok(())
+}

@@ -100,3 +100,59 @@ fn calls_that_would_not_end_are_refused() -> Test {
     assert!(refusal(&with_functions(&main, [f, g.clone(), g])).contains("two functions are named \"G\""));
     Ok(())
 }
+
+fn graph_reference(name: &str, to: &str) -> Message {
+    Message::default().bytes(1, name).int(20, 5).bytes(21, to)
+}
+
+/// Gives the result of its attribute `body`, which it uses twice. It has a name `h` of its own.
+fn chooser() -> Message {
+    let choice = node("If", &["t"], &["c"])
+        .each(5, ["then_branch", "else_branch"].map(|it| graph_reference(it, "body")));
+    function("Choose", &[node("Size", &["a"], &["h"]), node("Equal", &["h", "h"], &["t"]), choice])
+}
+
+fn default_body(nodes: &[Message]) -> Message {
+    Message::default().bytes(1, "body").int(20, 5).bytes(6, graph(&[], nodes, &["r"]))
+}
+
+#[test]
+fn a_graph_that_is_passed_sees_the_names_of_its_caller() -> Test {
+    let body = graph(&[], &[node("Add", &["h", "h"], &["r"])], &["r"]);
+    let relay = function("Relay", &[call("Choose", &["a"], "c").bytes(5, graph_reference("body", "inner"))]);
+    let seven = default_body(&[node("Constant", &[], &["r"]).with_float("value_float", 7.0)]);
+    let functions = [chooser().bytes(11, seven), relay.bytes(6, "inner")];
+    for (last, expected) in [
+        (call("Choose", &["x"], "y").with_graph("body", body.clone()), &[8.0, -4.0][..]),
+        (call("Relay", &["x"], "y").with_graph("inner", body), &[8.0, -4.0]),
+        (call("Relay", &["x"], "y"), &[7.0]),
+    ] {
+        assert_eq!(
+            answer(&with_functions(&[last, node("Neg", &["x"], &["h"])], functions.clone()))?,
+            expected
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn graphs_that_are_passed_do_not_evade_the_limits() {
+    let main = [call("Choose", &["x"], "y")];
+    let again = [node("Constant", &[], &["k"]).with_int("value_int", 0), call("Choose", &["k"], "r")];
+    assert!(
+        refusal(&with_functions(&main, [chooser().bytes(11, default_body(&again))])).contains("limit of 64")
+    );
+
+    // Each level doubles the copies of a graph of one megabyte.
+    let large = graph(&[], &[node("Neg", &["x"], &["r"])], &["r"]).with_weight(floats(
+        &"w".repeat(1 << 20),
+        &[],
+        &[0.0],
+    ));
+    let around = |inner, output: &str| call("Choose", &["x"], output).with_graph("body", inner);
+    let nested = (0..8).fold(large, |inner, _| graph(&[], &[around(inner, "r")], &["r"]));
+    assert!(
+        refusal(&with_functions(&[around(nested, "y")], [chooser().bytes(6, "body")]))
+            .contains("expand beyond")
+    );
+}

@@ -50,7 +50,7 @@ fn malformed_graphs_are_refused_with_the_cause() {
         (vec![relu("x", "y").with_int("alpha", 1)], "attribute \"alpha\" is not supported\n  in Relu \"y\""),
         (
             vec![node("Identity", &["x", "x"], &["y"])],
-            "expected at most 1 inputs, found 2\n  in Identity \"y\"",
+            "input 1 is one too many, or an attribute takes its place\n  in Identity \"y\"",
         ),
         (
             vec![node("Flatten", &["x"], &["y"]).with_ints("axis", &[1])],

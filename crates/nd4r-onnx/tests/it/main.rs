@@ -1,5 +1,6 @@
 //! Reading and importing models. ONNX's own node tests, which CI runs, cover each operator.
 
+mod consistency;
 mod extremes;
 mod files;
 mod functions;

@@ -156,8 +156,12 @@ fn a_long_softmax_in_16_bits_sums_to_one() -> Test {
     Ok(())
 }
 
-/// Asks whether a feature is at most 0.5, and goes to node `next` if so and to node 2 if not.
 fn stump(output: [&str; 2], feature: i64, next: i64, class: i64) -> Message {
+    stump_at(0.5, output, feature, next, class)
+}
+
+/// Asks whether a feature is at most `threshold`, and goes to node `next` if so and to node 2 if not.
+fn stump_at(threshold: f32, output: [&str; 2], feature: i64, next: i64, class: i64) -> Message {
     let node =
         node("TreeEnsembleClassifier", &["a"], &output).bytes(7, ML).with_ints("classlabels_int64s", &[7, 3]);
     let lists = [
@@ -172,7 +176,7 @@ fn stump(output: [&str; 2], feature: i64, next: i64, class: i64) -> Message {
     ];
     let node = lists.into_iter().fold(node, |node, (name, list)| node.with_ints(name, list));
     let node =
-        with_floats(with_floats(node, "nodes_values", &[0.5, 0.0, 0.0]), "class_weights", &[0.25, 1.0]);
+        with_floats(with_floats(node, "nodes_values", &[threshold, 0.0, 0.0]), "class_weights", &[0.25, 1.0]);
     with_texts(node, "nodes_modes", &["BRANCH_LEQ", "LEAF", "LEAF"])
 }
 
@@ -185,6 +189,35 @@ fn a_map_of_probabilities_is_a_matrix() -> Test {
         array(&[0.75, 0.25, 0.0, 1.0, 0.0, 1.0], &[3, 2])
     );
     assert_eq!(apply(&[stump(["y", "scores"], 0, 1, 0)], &x)?, whole(&[7, 3, 3], &[3]));
+    Ok(())
+}
+
+#[test]
+fn integer_features_are_compared_exactly() -> Test {
+    let x = whole(&[1 << 24, (1 << 24) + 1], &[2, 1]);
+    assert_eq!(apply(&[stump_at(16_777_216.0, ["y", "scores"], 0, 1, 0)], &[x])?, whole(&[7, 3], &[2]));
+    Ok(())
+}
+
+#[test]
+fn one_score_is_the_margin_of_the_second_class_and_is_transformed() -> Test {
+    let (x, chance) = ([array(&[0.25], &[1, 1])], 1.0 / (1.0 + (-0.25f32).exp()));
+    let logistic = |node: Message| node.with_text("post_transform", "LOGISTIC");
+    let linear = |name, outputs: &[&str]| {
+        with_floats(node(name, &["a"], outputs).bytes(7, ML), "coefficients", &[1.0])
+    };
+    let classifier = with_floats(linear("LinearClassifier", &["label", "y"]), "intercepts", &[0.0]);
+    let classifier = classifier.with_ints("classlabels_ints", &[7, 3]);
+    for (node, expected) in [
+        (classifier.clone(), &[-0.25, 0.25][..]),
+        (logistic(classifier), &[1.0 - chance, chance]),
+        (logistic(stump(["label", "y"], 0, 1, 0)), &[1.0 - chance, chance]),
+        (logistic(linear("LinearRegressor", &["y"])), &[chance]),
+    ] {
+        let (found, expected) = (apply(&[node], &x)?, array(expected, &[1, expected.len()]));
+        assert!(compare(&found, &expected, Tolerance::new(1e-6, 0.0))?.matches(), "{found} for {expected}");
+    }
+    assert_eq!(apply(&[logistic(stump(["y", "scores"], 0, 1, 0))], &x)?, whole(&[3], &[1]));
     Ok(())
 }
 

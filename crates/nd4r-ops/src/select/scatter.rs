@@ -14,13 +14,16 @@ use crate::{Binding, Context, Error, Fact, Inferred, Need, Op, PerOutput, Result
 /// Input 0 with the values of input 1 written to, or combined with, the elements at an address: NumPy's
 /// assignment and `ufunc.at`, and ONNX's `ScatterElements` and `ScatterND`. The index arrays come last.
 ///
-/// The values broadcast. Done in place, it costs only the update, and a bad index changes nothing.
+/// Done in place, it costs only the update, and a bad index changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scatter {
     /// Which elements.
     pub at: Address,
     /// What becomes of them.
     pub combine: Combine,
+    /// Whether the values must have the shape of the elements, as in ONNX. Otherwise they broadcast.
+    #[serde(default)]
+    pub exact: bool,
 }
 
 impl Op for Scatter {
@@ -35,7 +38,9 @@ impl Op for Scatter {
 
     fn infer(&self, inputs: &[Fact<'_>]) -> Result<Inferred> {
         let picks = self.at.picks(inputs[0].layout, &inputs[2..], &mask_counts(&inputs[2..])?)?;
-        inputs[1].layout.assigned_to(picks.shape())?;
+        let (found, wanted) = (inputs[1].shape(), picks.shape());
+        ensure!(!self.exact || found == wanted, "the updates must have shape {wanted:?}, but have {found:?}");
+        inputs[1].layout.assigned_to(wanted)?;
         Ok(Inferred::one(inputs[0].shape()))
     }
 

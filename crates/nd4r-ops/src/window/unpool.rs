@@ -77,10 +77,8 @@ impl Op for Unpool {
     fn infer(&self, inputs: &[Fact<'_>]) -> Result<Inferred> {
         let (x, indices) = (inputs[0].shape(), inputs[1].shape());
         ensure!(x == indices, "expected indices of shape {x:?}, found {indices:?}");
-        let shape = match &self.shape {
-            Some(shape) => shape.sizes(inputs, "the shape")?,
-            None => self.window.smallest_input(x, &self.kernel)?,
-        };
+        let smallest = self.window.smallest_input(x, &self.kernel)?;
+        let shape = self.shape.as_ref().map_or(Ok(smallest), |shape| shape.sizes(inputs, "the shape"))?;
         ensure!(shape.len() == x.len(), "cannot unpool {x:?} to {shape:?}: the ranks differ");
         element_count(&shape)?;
         Ok(Inferred::one(&shape))

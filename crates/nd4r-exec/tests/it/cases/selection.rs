@@ -3,10 +3,11 @@
 use nd4r_array::{Array, DType, evaluate_into, prelude::*};
 use nd4r_ops::{
     Context,
-    select::{Address, Scatter},
+    select::{Address, Pick, Scatter},
 };
 
 use super::movement::{counting, tabulate};
+use crate::harness::apply;
 
 #[test]
 fn take_replaces_an_axis() {
@@ -45,6 +46,21 @@ fn masks_pick_as_many_as_they_say() {
 }
 
 #[test]
+fn an_index_that_is_repeated_along_the_last_axes_picks_a_block() {
+    let (x, rows, shape) = (counting(&[3, 4, 5]), Array::from([[[2]], [[-3]]]), [2, 3, 5]);
+    let at = || Address::Elements { axis: 0, broadcast: false };
+    let picked = tabulate(&shape, |i| [2, 0][i[0]] * 20 + i[1] * 5 + i[2]);
+    check!([x, rows] => apply(Pick(at()), &[x, &rows.broadcast_to(shape)?]), picked);
+    let doubled =
+        tabulate(&[3, 4, 5], |i| (i[0] * 20 + i[1] * 5 + i[2]) * if i[0] != 1 && i[1] < 3 { 2 } else { 1 });
+    let add = || Scatter { at: at(), combine: Combine::Add, exact: true };
+    check!([x, picked, rows] => apply(add(), &[x, picked, &rows.broadcast_to(shape)?]), doubled);
+    check!([x, rows] => apply(Pick(at()), &[x, &rows.broadcast_to([2, 0, 5])?]), counting(&[2, 0, 5]));
+    refuse!([x, rows] => apply(Pick(at()), &[x, &rows.try_add(1)?.broadcast_to(shape)?]), "index 3 is out of range");
+    refuse!([x, rows] => apply(add(), &[x, &x.narrow(0, 0, 1)?, rows]), "the updates must have shape [2, 1, 1]");
+}
+
+#[test]
 fn elements_and_points() {
     let (x, order, points) =
         (counting(&[2, 3]), Array::from([[2, -3]]), Array::from([[1, 2], [0, 0], [1, -1]]));
@@ -80,8 +96,11 @@ fn updates_broadcast_and_keep_nan() {
 
 #[test]
 fn a_scatter_in_place_is_all_or_nothing() {
-    let (mut x, op, one) =
-        (counting(&[3]), Scatter { at: Address::Axis(0), combine: Combine::Add }, Array::from(1));
+    let (mut x, op, one) = (
+        counting(&[3]),
+        Scatter { at: Address::Axis(0), combine: Combine::Add, exact: false },
+        Array::from(1),
+    );
     let mut add_at = |at: [i32; 2]| {
         evaluate_into(&op, &[None, Some(&one), Some(&Array::from(at))], &mut x.view_mut()?, Context::shared())
     };

@@ -2,14 +2,13 @@
 
 use nd4r_array::{Array, DType, Scalar, prelude::*};
 use nd4r_graph::{Result, Value};
-use nd4r_ops::{Integers, movement::BroadcastTo};
 
 use super::{floats, integers, refuse_strings, vector};
 use crate::{
     error::malformed,
     node::{Node, required},
     operators::{
-        expansion::{Any, Is, conform, greatest, size, within},
+        expansion::{Any, Is, conform, greatest, size, stretched, within},
         one,
     },
 };
@@ -45,19 +44,14 @@ pub(super) fn impute(node: &Node<'_>) -> Result<Vec<Value>> {
         Some(fillers) => (if float.is_nan() { x.isnan()? } else { x.equal(float)? }, fillers),
         None => (x.equal(integer.unwrap_or(0))?, vector(node, integers(node, "imputed_value_int64s")?)?),
     };
-    one(missing.if_else(per_feature(&fillers.cast(x.dtype())?, x)?, x))
+    one(missing.if_else(stretched(&fillers.cast(x.dtype())?, x)?, x))
 }
 
 pub(super) fn scale(node: &Node<'_>) -> Result<Vec<Value>> {
     let x = node.input(0)?;
     let x = if x.dtype() == DType::F64 { x.clone() } else { x.cast(DType::F32)? };
-    let list = |name| per_feature(&required(floats(node, name)?, name)?, &x);
+    let list = |name| stretched(&required(floats(node, name)?, name)?, &x);
     one(x.try_sub(list("offset")?)?.try_mul(list("scale")?)?.cast(DType::F32))
-}
-
-/// One number for all features, or one for each. It may not enlarge `x`.
-fn per_feature(list: &Value, x: &Value) -> Result<Value> {
-    x.builder().apply(BroadcastTo { shape: Integers::ShapeOf(1) }, &[list, x])
 }
 
 pub(super) fn normalize(node: &Node<'_>) -> Result<Vec<Value>> {

@@ -4,13 +4,13 @@ use nd4r_array::{Array, DType, prelude::*};
 use nd4r_graph::{Result, Value};
 
 use super::{
-    floats, integers, same_length, samples,
+    floats, integers, samples,
     scores::{Transform, best, both_sides},
     vector,
 };
 use crate::{
     error::malformed,
-    node::{Node, required},
+    node::{Node, required, same_length},
     operators::expansion::plus,
 };
 

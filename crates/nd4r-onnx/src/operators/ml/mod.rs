@@ -64,11 +64,3 @@ fn refuse_strings(node: &Node<'_>) -> Result<()> {
         None => Ok(()),
     }
 }
-
-fn same_length(name: &str, found: usize, expected: usize) -> Result<()> {
-    if found == expected {
-        Ok(())
-    } else {
-        Err(malformed!("attribute {name} must have {expected} entries, but has {found}"))
-    }
-}

@@ -11,13 +11,13 @@ use nd4r_ops::select::Tally;
 
 use super::{
     forest::{Branch, Next, Test, Trees},
-    integers, same_length, samples,
+    integers, samples,
     scores::{Transform, best, both_sides},
     vector,
 };
 use crate::{
     error::malformed,
-    node::{Node, required},
+    node::{Node, required, same_length},
     operators::one,
     proto::AttributeKind,
 };
@@ -85,6 +85,9 @@ pub(super) fn ensemble(node: &Node<'_>) -> Result<Vec<Value>> {
         branches: (0..count).map(branch).collect::<Result<_>>()?,
         leaves: targets.into_iter().zip(&weights).map(|(target, &weight)| vec![(target, weight)]).collect(),
     };
+    if sets.next().is_some() {
+        return Err(malformed!("membership_values has too many sets"));
+    }
     let aggregate = match node.size("aggregate_function", 1)? {
         number @ 0..=3 => AGGREGATES[[1, 0, 2, 3][number]].1,
         number => return Err(malformed!("there is no aggregate_function {number}")),

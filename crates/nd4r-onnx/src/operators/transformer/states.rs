@@ -2,7 +2,10 @@
 
 use nd4r_array::{DType, prelude::*};
 use nd4r_graph::{Cycle, Result, Value};
-use nd4r_ops::{select::Combine, window::Conv};
+use nd4r_ops::{
+    select::{Address, Combine, Scatter},
+    window::Conv,
+};
 
 use super::heads::{count, split};
 use crate::{
@@ -145,5 +148,6 @@ pub(super) fn tensor_scatter(node: &Node<'_>) -> Result<Vec<Value>> {
 pub(super) fn write(cache: &Value, places: &Value, update: &Value) -> Result<Value> {
     let sequences = positions(cache, 0)?.expand_dims(1)?.broadcast_with(places)?;
     let points = stack([&sequences, &places.cast(DType::I64)?.broadcast_with(&sequences)?], -1)?;
-    Ok(cache.scatter_nd(points, update, Combine::Replace)?)
+    let op = Scatter { at: Address::Points { batch: 0 }, combine: Combine::Replace, exact: true };
+    cache.builder().apply(op, &[cache, &update.cast(cache.dtype())?, &points])
 }
