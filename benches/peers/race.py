@@ -84,10 +84,8 @@ def check_nd4r(binary: str, case: Path, *flags: object) -> None:
 def entrants(case: Path, threads: int) -> list[tuple[str, int]]:
     """Returns (peer, threads) pairs. Peers often run loops faster on one thread, so they try both."""
     counts = {1, threads} if (case / "loop").exists() else {threads}
-    names = (
-        ["onnxruntime", "openvino"] + ["ncnn"] * (case / "twin.ncnn.param").exists()
+    names = ["onnxruntime", "openvino"] + ["ncnn"] * (case / "twin.ncnn.param").exists()
     names += ["rten"] * bool(RTEN)
-    )
     return [(name, count) for name in names for count in counts] + [("xla", threads)] * (
         case.name in XLA_TWINS
     )

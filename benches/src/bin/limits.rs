@@ -2,7 +2,7 @@
 
 use std::{hint::black_box, time::Instant};
 
-use fearless_simd::{Level, Simd, dispatch, prelude::*};
+use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
 use nd4r::{Cpu, memory::Buffer};
 use nd4r_perf::Summary;
 
@@ -53,10 +53,13 @@ fn multiply<S: Simd>(simd: S) -> usize {
 
 #[inline(always)]
 fn read<S: Simd>(simd: S, bytes: &[u8]) {
-    let (len, mut all) = (bytes.len() / STREAMS / 64 * 64, S::u8s::splat(simd, 0));
-    for at in (0..len).step_by(S::u8s::LEN) {
-        for stream in 0..STREAMS {
-            all |= S::u8s::from_slice(simd, &bytes[stream * len + at..][..S::u8s::LEN]);
+    // The streams start in different sets of the caches.
+    let (lines, mut all) = (bytes.as_chunks::<64>().0, u8x64::splat(simd, 0));
+    let len = lines.len() / STREAMS - 3;
+    let streams: [_; STREAMS] = std::array::from_fn(|stream| &lines[stream * len..][..len]);
+    for at in 0..len {
+        for stream in streams {
+            all |= u8x64::from_slice(simd, &stream[at]);
         }
     }
     black_box(all);

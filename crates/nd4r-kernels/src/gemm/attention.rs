@@ -132,17 +132,14 @@ impl Attention {
             }
             for first in own.clone().step_by(BLOCK) {
                 let block = first..own.end.min(first + BLOCK);
-                let factors = head.attend(block.clone(), scores, results, scratch);
+                head.attend(block.clone(), scores, results, scratch);
                 let (group, within) = (number / self.interleaved, number % self.interleaved);
-                let results = cast_slice::<_, f32>(results).chunks_exact(width).zip(factors);
-                dispatch!(self.cpu.isa(), _ => for (row, (result, factor)) in block.zip(results) {
+                for (row, result) in block.zip(cast_slice(results).chunks_exact(width)) {
                     let place = (group * rows + row) * self.interleaved + within;
                     // SAFETY: each head and row has a place of its own, below the number of rows in `out`.
-                    let out = unsafe { slice::from_raw_parts_mut(out.0.add(place * width), width) };
-                    for (out, result) in out.iter_mut().zip(result) {
-                        *out = result * factor;
-                    }
-                });
+                    unsafe { slice::from_raw_parts_mut(out.0.add(place * width), width) }
+                        .copy_from_slice(result);
+                }
             }
         });
     }
@@ -226,19 +223,11 @@ impl<'a> Head<'a> {
         self.copies = Some([panels, rows]);
     }
 
-    /// Returns what each row of the results is yet to be multiplied by.
-    fn attend(
-        &self,
-        rows: Range<usize>,
-        scores: &mut [u8],
-        results: &mut [u8],
-        scratch: &mut [u8],
-    ) -> [f32; BLOCK] {
+    fn attend(&self, rows: Range<usize>, scores: &mut [u8], results: &mut [u8], scratch: &mut [u8]) {
         let Operands { queries, keys, values, .. } = &self.plan.operands;
         let (depth, width, seen) = (queries.depth.count(), values.outer.count(), self.reach(rows.clone()));
         if seen.is_empty() {
-            results.fill(0);
-            return [1.0; BLOCK];
+            return results.fill(0);
         }
         let dense = |start, outer: [usize; 2], depth: [usize; 2]| {
             let [outer, depth] = [outer, depth].map(|[size, stride]| Axes::one(size, stride as isize));
@@ -260,20 +249,19 @@ impl<'a> Head<'a> {
         let scores = &mut scores[..rows.len() * step * size_of::<f32>()];
         let product = Product::new(&cpu, DType::F32, self.part(queries, rows.clone(), 0..depth), keys.0);
         product.run(self.inputs.queries, keys.1, scores, &nothing, scratch);
-        let factors = self.weigh(rows.clone(), seen.clone(), cast_slice_mut(scores));
+        self.weigh(rows.clone(), seen.clone(), cast_slice_mut(scores));
         let weights = dense(0, [rows.len(), step], [seen.len(), 1]);
         let product = Product::new(&cpu, DType::F32, weights, Right::Strided(values.0));
         product.run(scores, values.1, results, &nothing, scratch);
-        factors
     }
 
-    /// Turns the scores of these queries and keys into weights, and returns what makes each row's sum one.
-    fn weigh(&self, rows: Range<usize>, keys: Range<usize>, scores: &mut [f32]) -> [f32; BLOCK] {
+    /// Turns the scores of these queries and keys into weights.
+    fn weigh(&self, rows: Range<usize>, keys: Range<usize>, scores: &mut [f32]) {
         let Attention { ref cpu, scale, blank, .. } = *self.plan;
-        let (mut factors, len) = ([1.0; BLOCK], scores.len() / rows.len());
-        // Each pass goes over all rows, so that one row's maximum is awaited while the next is under way.
+        let (mut figures, len) = ([0.0; BLOCK], scores.len() / rows.len());
+        // Each pass goes over all rows, so that one row's maximum or sum is awaited while the next is under way.
         dispatch!(cpu.isa(), simd => {
-            for ((row, scores), top) in rows.clone().zip(scores.chunks_exact_mut(len)).zip(&mut factors) {
+            for ((row, scores), top) in rows.clone().zip(scores.chunks_exact_mut(len)).zip(&mut figures) {
                 let span = self.span(row);
                 let edge = |key: usize| if span.is_empty() { 0 } else { key - keys.start };
                 if span != keys {
@@ -292,16 +280,20 @@ impl<'a> Head<'a> {
                     None => shift(simd, own, scale, None),
                 };
             }
-            for ((row, scores), factor) in rows.zip(scores.chunks_exact_mut(len)).zip(&mut factors) {
+            for ((row, scores), figure) in rows.clone().zip(scores.chunks_exact_mut(len)).zip(&mut figures) {
                 let Some(own) = self.own(row, keys.start, scores) else { continue };
-                *factor = exponentiate(simd, own, *factor).recip();
+                *figure = exponentiate(simd, own, *figure).recip();
+            }
+            for ((row, scores), factor) in rows.zip(scores.chunks_exact_mut(len)).zip(figures) {
                 if factor.is_nan() && (blank == Blank::Undefined || blank == Blank::Masked && self.is_masked(row)) {
-                    own.fill(0.0);
-                    *factor = 1.0;
+                    scores.fill(0.0);
+                    continue;
+                }
+                for score in scores {
+                    *score *= factor;
                 }
             }
         });
-        factors
     }
 
     /// The part that a query sees, if any, of its scores from key `first` on.
