@@ -315,7 +315,8 @@ impl Job<'_> {
     #[inline]
     fn fetch(&self, block: &Block, depth: &Range<usize>, b: Panels) -> Fetch {
         match (self.plan.method, block.rows.len() <= TILE_ROWS) {
-            (Method::Packed | Method::InPlace, true) => Fetch::Beyond(GROUP),
+            (Method::Packed, true) => Fetch::Beyond(32 * LINE),
+            (Method::InPlace, true) => Fetch::Beyond(GROUP),
             (Method::Packed, false) if depth.end < self.plan.depth => {
                 Fetch::Next(b.start.wrapping_add(depth.len() * LINE))
             }

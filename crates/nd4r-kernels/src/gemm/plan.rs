@@ -280,10 +280,13 @@ impl Product {
     }
 
     /// Whether threads share the rows before the columns. Each then reads all of the right operand, which should be
-    /// smaller than the left one. Weights may also be just smaller than the output, whose rows the next layer reads.
+    /// smaller than the left one. It also pays for weights that are small, or smaller than the output, since what
+    /// comes next reads that by rows.
     #[inline]
     pub(super) fn by_rows(&self) -> bool {
-        self.rows.len > self.columns.len || self.method == Method::Packed && self.rows.len > self.depth
+        let (m, n) = (self.rows.len, self.columns.len);
+        let small = m >= 4 * TILE_ROWS && self.depth.saturating_mul(n) <= (256 << 10) / self.size;
+        m > n || self.method == Method::Packed && (small || m > self.depth)
     }
 
     pub(super) fn blocks(&self) -> usize {

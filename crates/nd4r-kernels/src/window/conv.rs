@@ -59,7 +59,11 @@ enum Algorithm {
 impl Packing {
     /// The best form for inputs like `likely`, or `None` if packing does not help.
     pub fn choose(dtype: DType, likely: &Geometry, filters: usize, groups: usize) -> Option<Self> {
-        let tiles = likely.axes.iter().fold(likely.batch, |tiles, axis| tiles * axis.output.div_ceil(4));
+        let tiles = if Self::Winograd4.serves(dtype, likely, filters, groups) {
+            likely.winograd_sizes()[0]
+        } else {
+            0
+        };
         // Each point must be used often enough to pay for the larger weights, which come from main memory.
         let winograd = [(Self::Winograd4Taps, (4..9).contains(&tiles)), (Self::Winograd4, tiles >= 9)];
         let worthwhile = winograd.into_iter().filter(|form| form.1).map(|form| form.0);
@@ -84,7 +88,7 @@ impl Packing {
     pub fn bytes(self, dtype: DType, shape: &[usize], groups: usize) -> usize {
         let (filters, depth) = (shape[0], shape[1..].iter().product());
         match self {
-            Self::Winograd4 => gemm::packed_bytes(dtype, 36, shape[1], filters),
+            Self::Winograd4 => gemm::packed_bytes(dtype, 36, depth / 9, filters),
             Self::WinogradStem => {
                 Winograd::stem_bytes(filters, shape[1]).saturating_add(Self::Panels.bytes(dtype, shape, 1))
             }

@@ -348,6 +348,14 @@ fn winograd_is_right_and_keeps_infinities_in_their_windows() {
         check_conv(&x, small, filters, 1, Some(packing));
     }
 
+    for planes in [axis(4, 3, 1, 1, [1, 1]), axis(7, 2, 2, 2, [3, 0])] {
+        let volume = Geometry { batch: 2, channels: 16, axes: [planes, small.axes[1], small.axes[2]] };
+        let mut x = input_for(DType::F32, &volume);
+        check_conv(&x, volume, 16, 1, Some(Packing::Winograd4));
+        Scalar::Float(f64::INFINITY).write(DType::F32, x.bytes_mut(), 50 * 16);
+        check_conv(&x, volume, 16, 1, Some(Packing::Winograd4));
+    }
+
     let (packing, layout) = (Packing::Winograd4, Layout::contiguous(&[32, 32, 3, 3]).unwrap());
     let mut weights = vec![1f32; layout.len()];
     weights[4000] = f32::INFINITY;

@@ -1,6 +1,6 @@
 //! What work convolution and pooling are.
 
-use nd4r_kernels::window::{Axis, Geometry, Packing};
+use nd4r_kernels::window::{Geometry, Packing};
 use nd4r_types::DType;
 
 use crate::cost::{Kernel, Work};
@@ -35,10 +35,7 @@ pub(super) fn convolution(
             return Work { kernel: Kernel::Convolution, rows: direct.items * pieces as f32, ..direct };
         }
     };
-    // A stride turns into channels under a narrower window.
-    let Axis { kernel, stride, .. } = geometry.axes[2];
-    let (side, channels) = (7 - kernel.div_ceil(stride), channels * stride * stride);
-    let tiles = geometry.axes.iter().fold(geometry.batch, |tiles, axis| tiles * axis.output.div_ceil(side));
+    let [tiles, channels] = geometry.winograd_sizes();
     // Transforming the taps adds a quarter.
     let rows = if from_taps { tiles.div_ceil(4) * 5 } else { tiles };
     let points = Work::product(dtype, [36, rows, channels, filters], true);

@@ -3,6 +3,7 @@
 //! The input is cut into overlapping tiles of 6×6. Each is transformed to as many *points*, the channels are mixed
 //! by one product for each point, and the points are transformed back to a tile of the output. The transforms
 //! evaluate at 0, ±√½, ±√2 and ∞, which rounds less than the customary ±1 and ±2.
+//! In a volume, the planes under the window count as further channels.
 //!
 //! A task takes a band of tiles through all three stages for a group of filters, so points never pass between
 //! cores. Threads that share a band each transform its input, which costs less than fetching it from another.
@@ -42,16 +43,33 @@ pub(super) struct Winograd {
     tile: usize,
     /// The tiles down and across an image.
     grid: [usize; 2],
+    tiles: usize,
+    /// The channels of a point of the input.
+    depth: usize,
     /// The tiles are cut into this many bands, whose points stay in the cache.
     bands: usize,
     /// The most filters in a task.
     group: usize,
 }
 
+impl Geometry {
+    /// For a window that Winograd's form serves: its tiles, and the channels that each of their points sums.
+    pub fn winograd_sizes(&self) -> [usize; 2] {
+        let [depth, height, width] = self.axes;
+        let grid = [height, width].map(|axis| axis.output.div_ceil(self.tile()));
+        [self.batch * depth.output * grid[0] * grid[1], self.channels * depth.kernel * width.stride.pow(2)]
+    }
+
+    /// The side of a tile of the output.
+    fn tile(&self) -> usize {
+        SIDE + 1 - self.axes[2].kernel.div_ceil(self.axes[2].stride)
+    }
+}
+
 impl Winograd {
     pub(super) fn serves(packing: Packing, geometry: &Geometry, filters: usize) -> bool {
         let [depth, height, width] = geometry.axes;
-        let fits = |count: usize| count.is_multiple_of(LANES) && (2 * LANES..=MOST_CHANNELS).contains(&count);
+        let fits = |count: usize| count.is_multiple_of(LANES) && (LANES..=MOST_CHANNELS).contains(&count);
         let window = |axis: Axis| (axis.kernel, axis.stride, axis.dilation);
         let suits = match packing {
             Packing::WinogradStem => {
@@ -59,12 +77,13 @@ impl Winograd {
             }
             _ => window(width) == (3, 1, 1) && fits(geometry.channels),
         };
-        depth == Axis::UNIT && window(height) == window(width) && suits && fits(filters)
+        let flat = depth == Axis::UNIT || packing == Packing::Winograd4;
+        flat && window(height) == window(width) && suits && fits(filters)
     }
 
     pub(super) fn new(cpu: &Cpu, packing: Packing, mut geometry: Geometry, filters: usize) -> Self {
-        let Axis { kernel, stride, .. } = geometry.axes[2];
-        let tile = SIDE + 1 - kernel.div_ceil(stride);
+        let (tile, stride, [tiles, depth]) =
+            (geometry.tile(), geometry.axes[2].stride, geometry.winograd_sizes());
         let grid = [1, 2].map(|axis| geometry.axes[axis].output.div_ceil(tile));
         if packing == Packing::WinogradStem {
             for (axis, tiles) in geometry.axes[1..].iter_mut().zip(grid) {
@@ -72,11 +91,11 @@ impl Winograd {
                 axis.padding[1] = reach.saturating_sub(axis.padding[0] + axis.input).max(1);
             }
         }
-        let (tiles, threads) = (geometry.batch * grid[0] * grid[1], cpu.threads());
+        let threads = cpu.threads();
         // Each band reads all of the weights, so large ones call for long bands.
         let longest = match packing {
             Packing::Winograd4Taps => 16,
-            _ if POINTS * geometry.channels * filters * SIZE <= 1 << 20 => 28,
+            _ if POINTS * depth * filters * SIZE <= 1 << 20 => 28,
             _ => 96,
         };
         // Threads share the filters before they share a short band. None has so few tiles that its sums would differ.
@@ -86,21 +105,23 @@ impl Winograd {
             false => bands.max(threads.div_ceil(panels).min(tiles / 8)),
         };
         let group = (bands * panels / (2 * threads)).clamp(1, 8) * LANES;
-        Self { cpu: cpu.clone(), packing, geometry, filters, tile, grid, bands, group: group.min(filters) }
-    }
-
-    fn tiles(&self) -> usize {
-        self.geometry.batch * self.grid[0] * self.grid[1]
-    }
-
-    /// The channels of a point of the input.
-    fn depth(&self) -> usize {
-        self.geometry.channels * self.geometry.axes[2].stride.pow(2)
+        Self {
+            cpu: cpu.clone(),
+            packing,
+            geometry,
+            filters,
+            tile,
+            grid,
+            tiles,
+            depth,
+            bands,
+            group: group.min(filters),
+        }
     }
 
     /// The tiles that a band of `tiles` has room for, and where their points lie before and after they are mixed.
     fn points(&self, tiles: usize, filters: usize) -> (usize, [Points; 2]) {
-        let depth = self.depth() * SIZE;
+        let depth = self.depth * SIZE;
         let (tiles, depth, block) = match self.packing {
             Packing::Winograd4Taps => {
                 (tiles.next_multiple_of(TILES_AT_ONCE), depth, Some(taps::DEPTH * SIZE))
@@ -119,7 +140,7 @@ impl Winograd {
     }
 
     pub(super) fn scratch(&self, activation: usize) -> usize {
-        let (_, [from, to]) = self.points(self.tiles().div_ceil(self.bands), self.group);
+        let (_, [from, to]) = self.points(self.tiles.div_ceil(self.bands), self.group);
         let task = activation.max(if self.packing == Packing::Winograd4Taps { taps::SCRATCH } else { 0 });
         self.padded_bytes().saturating_add(self.cpu.scratch_for(from.bytes + to.bytes + task))
     }
@@ -135,10 +156,10 @@ impl Winograd {
         scratch: &mut [u8],
     ) -> bool {
         let mut input = self.geometry;
-        let Geometry { batch, channels, axes: [_, height, width] } = input;
-        let bytes = |sizes: [usize; 4]| sizes.into_iter().fold(SIZE, usize::saturating_mul);
-        assert!(x.len() >= bytes([batch, height.input, width.input, channels]));
-        assert!(out.len() >= bytes([batch, height.output, width.output, self.filters]));
+        let Geometry { batch, channels, axes: [planes, height, width] } = input;
+        let bytes = |sizes: [usize; 5]| sizes.into_iter().fold(SIZE, usize::saturating_mul);
+        assert!(x.len() >= bytes([batch, planes.input, height.input, width.input, channels]));
+        assert!(out.len() >= bytes([batch, planes.output, height.output, width.output, self.filters]));
         let (x, scratch) = if self.padded_bytes() == 0 {
             (x, scratch)
         } else {
@@ -147,7 +168,7 @@ impl Winograd {
         };
         let out = Rows::of(out, self.filters * SIZE);
         let job = Job { plan: self, input, x, weights, out, epilogue, finite: AtomicBool::new(true) };
-        let start = |band: usize| (band as u128 * self.tiles() as u128 / self.bands as u128) as usize;
+        let start = |band: usize| (band as u128 * self.tiles as u128 / self.bands as u128) as usize;
         let groups = self.filters.div_ceil(self.group);
         self.cpu.take_turns(self.bands * groups, scratch, |Turn { number, previous, .. }, scratch| {
             let (band, first) = (number / groups, number % groups * self.group);
@@ -218,7 +239,7 @@ impl Job<'_> {
                 self.transform_input(simd, tiles.clone().nth(index), (inputs, from), index);
             });
         }
-        let (depth, bytes) = (plan.depth(), filters.start * SIZE..filters.end * SIZE);
+        let (depth, bytes) = (plan.depth, filters.start * SIZE..filters.end * SIZE);
         if plan.packing == Packing::Winograd4Taps {
             let taps = &self.weights[bytes.start * depth * 9..bytes.end * depth * 9];
             let sums = (sums.as_mut_ptr(), to);

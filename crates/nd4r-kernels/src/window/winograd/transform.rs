@@ -19,7 +19,7 @@ use crate::{
 static ZEROS: [u8; MOST_CHANNELS * SIZE] = [0; _];
 
 impl Job<'_> {
-    /// The image of a tile, and the first row and column of its output.
+    /// The plane of a tile, counted through all images, and the first row and column of its output.
     #[inline(always)]
     fn corner(&self, tile: usize) -> [usize; 3] {
         let ([down, across], side) = (self.plan.grid, self.plan.tile);
@@ -37,19 +37,24 @@ impl Job<'_> {
         (points, order): (&mut [u8], Points),
         index: usize,
     ) {
-        let ([_, height, width], stride) = (self.input.axes, self.input.axes[2].stride);
-        let ([image, top, left], pixel) = (self.corner(tile.unwrap_or(0)), self.input.channels * SIZE);
+        let ([planes, height, width], stride) = (self.input.axes, self.input.axes[2].stride);
+        let ([plane, top, left], pixel) = (self.corner(tile.unwrap_or(0)), self.input.channels * SIZE);
+        let (image, z) =
+            if planes.output == 1 { (plane, 0) } else { (plane / planes.output, plane % planes.output) };
         // With a stride, neighbouring pixels of a row are read as one, and neighbouring rows in turn. What a vector
         // holds beyond them is overwritten or never used.
         let piece = stride * pixel;
-        let end = (stride - 1) * piece + piece.next_multiple_of(S::u8s::LEN);
+        let end = (planes.kernel * stride - 1) * piece + piece.next_multiple_of(S::u8s::LEN);
         let (points, zero) =
             (points[..=order.at(POINTS - 1, index, end - 1)].as_mut_ptr(), S::f32s::splat(simd, 0.0));
-        for phase in 0..stride {
-            let mut pixels = [[ZEROS[..end].as_ptr(); SIDE]; SIDE];
-            for y in (0..SIDE).filter(|_| tile.is_some()) {
-                let row = ((top + y) * stride + phase).wrapping_sub(height.padding[0]);
-                let first = (image * height.input).wrapping_add(row).wrapping_mul(width.input);
+        for phase in 0..planes.kernel * stride {
+            let (tap, skipped) = if stride == 1 { (phase, 0) } else { (0, phase) };
+            let mut pixels = [[ZEROS[..piece.next_multiple_of(LINE)].as_ptr(); SIDE]; SIDE];
+            for y in (0..SIDE).filter(|_| tile.is_some() && planes.taps_inside(z).contains(&tap)) {
+                let row = ((top + y) * stride + skipped).wrapping_sub(height.padding[0]);
+                let first = ((image * planes.input + planes.index(z, tap)) * height.input)
+                    .wrapping_add(row)
+                    .wrapping_mul(width.input);
                 for (x, starts) in pixels.iter_mut().enumerate() {
                     let column = ((left + x) * stride).wrapping_sub(width.padding[0]);
                     if row < height.input && column < width.input {

@@ -29,27 +29,31 @@ pub(super) const PLACES: [f32; SIDE - 2] = [FRAC_1_SQRT_2, -FRAC_1_SQRT_2, SQRT_
 type Line = [f32; LANES];
 
 impl Winograd {
-    /// Transforms `[filters, channels, 3, 3]` weights into panels for each point. Returns whether they are finite.
+    /// Transforms weights whose last two axes have 3 taps into panels for each point. Returns whether they are finite.
     pub(in crate::window) fn pack_points(
         cpu: &Cpu,
         layout: &Layout,
         source: &[u8],
         target: &mut [u8],
     ) -> bool {
+        let (channels, depth) = (layout.shape()[1], layout.len() / layout.shape()[0] / TAPS);
         let points = target.chunks_exact_mut(target.len() / POINTS);
-        let panels: SmallVec<[_; POINTS]> =
-            points.map(|point| Chunks::new(point, layout.shape()[1] * LINE)).collect();
+        let panels: SmallVec<[_; POINTS]> = points.map(|point| Chunks::new(point, depth * LINE)).collect();
         let (finite, alone, strides) = (AtomicBool::new(true), cpu.one_thread(), layout.strides());
         cpu.for_each(panels, |panel, mut points| {
             // The points lie a power of two apart, so they are gathered here first.
             let (mut taps, mut block_points) = ([[[0; LINE]; TAPS]; LANES], [[0; LANES * LINE]; POINTS]);
-            for first in (0..layout.shape()[1]).step_by(LANES) {
-                let corner = (panel * LANES) as isize * strides[0] + first as isize * strides[1];
+            for first in (0..depth).step_by(LANES) {
+                let index = [panel * LANES, first % channels, first / channels];
+                let corner = index.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum();
                 let block = Matrix {
                     start: layout.offset().wrapping_add_signed(corner),
                     batches: Axes::default(),
                     outer: Axes::one(LANES, strides[0]),
-                    depth: [(LANES, strides[1])].into_iter().chain(layout.axes().skip(2)).collect(),
+                    depth: [(LANES, strides[1])]
+                        .into_iter()
+                        .chain(layout.axes().skip(layout.rank() - 2))
+                        .collect(),
                 };
                 gemm::pack(&alone, DType::F32, &block, source, bytemuck::bytes_of_mut(&mut taps));
                 if !dispatch!(cpu.isa(), simd => transform_filters(simd, &taps, &mut block_points)) {
@@ -80,11 +84,11 @@ impl Winograd {
         let (weights, channels) = (weights.as_chunks::<LINE>().0, self.geometry.channels);
         let places = (columns.start / LANES..).flat_map(|panel| depth.clone().map(move |k| (panel, k)));
         for (line, (panel, k)) in panels.as_chunks_mut::<LINE>().0.iter_mut().zip(places) {
-            let (tap, channel) = (k / channels, k % channels);
+            let (tap, channel) = (k / channels % TAPS, k / channels / TAPS * channels + k % channels);
             *line = match self.packing == Packing::Winograd4Taps {
                 true => weights[(panel * channels + channel) * TAPS + tap],
                 false => tap_from(tap, |point| {
-                    weights[(point * (self.filters / LANES) + panel) * channels + channel]
+                    weights[(point * (self.filters / LANES) + panel) * self.depth + channel]
                 }),
             };
         }
