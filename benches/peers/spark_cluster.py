@@ -46,7 +46,9 @@ def cluster(folder: Path, cores: int, settings: Mapping[str, str], java: str = "
     master = f"spark://{HOST}:{port}"
     # Masters and workers cannot do without a status page, but it too is bound to this address.
     os.environ.update(SPARK_LOCAL_IP=HOST, SPARK_LOCAL_DIRS=str(folder), PYSPARK_PYTHON=sys.executable)
-    os.environ.update(SPARK_DAEMON_JAVA_OPTS=f"-Dspark.master.rest.enabled=false {java}")
+    os.environ["SPARK_DAEMON_JAVA_OPTS"] = (
+        f"-Dspark.master.rest.enabled=false -Dspark.ui.killEnabled=false {java}"
+    )
 
     with ExitStack() as stack:
 

@@ -4,12 +4,13 @@ use crate::{
     Result, bench, conformance,
     python::Python,
     shell::{Run, binary, cargo, command, target},
-    tidy,
+    tidy, wheel,
 };
 
 type Part = fn() -> Result;
 
-const PARTS: [(&str, Part); 4] = [("lint", lint), ("test", test), ("counts", counts), ("python", python)];
+const PARTS: [(&str, Part); 5] =
+    [("lint", lint), ("test", test), ("counts", counts), ("python", python), ("wheel", wheel::check)];
 
 pub fn run(chosen: &[&str]) -> Result {
     if let Some(unknown) = chosen.iter().find(|&&name| PARTS.iter().all(|part| part.0 != name)) {

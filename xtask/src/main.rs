@@ -7,13 +7,14 @@ mod conformance;
 mod python;
 mod shell;
 mod tidy;
+mod wheel;
 
 use std::process::ExitCode;
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
-  ci [PART]...               run the checks that CI runs, or some of lint, test, counts and python
+  ci [PART]...               run the checks that CI runs, or some of lint, test, counts, python and wheel
   conformance [--check]      run ONNX's node tests, and write or check docs/operators.md
   tidy                       check the edges between crates, and that each builds alone
   bench [FILTER]...          measure the suite, or its arrays, kernels, models, loops or sweeps

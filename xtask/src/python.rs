@@ -1,6 +1,10 @@
-//! Python environments for the checks and the peers. They live in the target folder.
+//! Python environments for the checks and the peers. Most live in the target folder.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use crate::{
     Result,
@@ -17,13 +21,17 @@ impl Python {
 
     /// Makes the environment `name` from a requirements file, unless it was made from the same text.
     pub fn install(name: &str, requirements: &str) -> Result<Self> {
-        let folder = target().join(name);
+        Self::install_at(&target().join(name), requirements)
+    }
+
+    /// The same in any folder.
+    pub fn install_at(folder: &Path, requirements: &str) -> Result<Self> {
         let python = Self(folder.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" }));
         let (wanted, installed) = (fs::read(root().join(requirements))?, folder.join("installed.txt"));
         if !fs::read(&installed).is_ok_and(|text| text == wanted) {
             command(if cfg!(windows) { "python" } else { "python3" })
                 .args(["-m", "venv"])
-                .arg(&folder)
+                .arg(folder)
                 .run()?;
             python.command("-m pip install --quiet --requirement").arg(requirements).run()?;
             if String::from_utf8_lossy(&wanted).contains("openvino") {

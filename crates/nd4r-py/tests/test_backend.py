@@ -20,7 +20,13 @@ with warnings.catch_warnings(action="ignore"):  # The tests overflow and divide 
     runner = BackendTest(backend, __name__)
 for gap in GAPS:
     (runner.exclude if gap["status"] == "random" else runner.xfail)(f"^test_({'|'.join(gap['cases'])})_cpu$")
+# The runner asks for the length of each tensor in a sequence, and this one expects a scalar there.
+runner.xfail("^test_loop16_seq_none_cpu$")
 cases = runner.test_cases
+for case in cases.values():
+    for name in [name for name in vars(case) if name.endswith("_cuda")]:
+        delattr(case, name)
+del case
 OnnxBackendNodeModelTest = cases["OnnxBackendNodeModelTest"]
 OnnxBackendSimpleModelTest = cases["OnnxBackendSimpleModelTest"]
 
