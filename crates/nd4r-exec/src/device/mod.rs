@@ -38,6 +38,9 @@ pub trait Device: Debug + Display + Send + Sync {
     /// New memory that starts with `bytes`, for every queue to read.
     fn upload(&self, bytes: &[u8]) -> Result<Memory>;
 
+    /// The most memory that has been held on it at once.
+    fn peak_bytes(&self) -> usize;
+
     /// An empty queue. Making one is cheap.
     fn queue(&self) -> Box<dyn Queue>;
 }

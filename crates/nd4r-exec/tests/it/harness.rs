@@ -94,10 +94,11 @@ impl Case<'_> {
             let found = found.map_err(|error| format!("{how}: {error}"))?;
             agree(&found, expected, tolerance).map_err(|error| format!("{how}: {error}")).map(|()| found)
         };
+        let on_cpu = crate::options().device.is_none();
         let all = || -> Result<(), String> {
             let layouts =
                 LAYOUTS.map(|(name, lay_out)| (name, self.inputs.iter().map(lay_out).collect::<Vec<_>>()));
-            for (name, inputs) in &layouts {
+            for (name, inputs) in layouts.iter().filter(|_| on_cpu) {
                 judge(&format!("eager, {name}"), (self.eager)(inputs).map_err(text))?;
             }
             for tracing in [Tracing::FixedShapes, Tracing::FreeShapes, Tracing::Weights] {
@@ -111,12 +112,12 @@ impl Case<'_> {
                     judge(&format!("{tracing:?}, {name}"), run(&mut runner, inputs))?;
                 }
                 if tracing == Tracing::Weights {
-                    let options = Options { cpu: CPUS[0][0].clone(), rewrites, ..Options::default() };
+                    let options = Options { cpu: CPUS[0][0].clone(), rewrites, ..crate::options() };
                     let loaded = crate::files::through_a_file(&graph, options).map_err(text);
                     let found = loaded.and_then(|program| run(&mut program.runner(), self.inputs));
                     judge("from a program file", found)?;
                 }
-                for cpus in CPUS.iter().filter(|_| tracing != Tracing::FreeShapes) {
+                for cpus in CPUS.iter().filter(|_| on_cpu && tracing != Tracing::FreeShapes) {
                     let [one, three] = cpus.each_ref().map(|cpu| {
                         let mut runner = compile(&graph, cpu, rewrites)?.runner();
                         judge(&format!("{tracing:?}, {cpu:?}"), run(&mut runner, self.inputs))
@@ -177,7 +178,7 @@ impl Case<'_> {
 }
 
 fn compile(graph: &Graph, cpu: &Cpu, rewrites: bool) -> Result<Program, String> {
-    Program::compile_with(graph.clone(), Options { cpu: cpu.clone(), rewrites, ..Options::default() })
+    Program::compile_with(graph.clone(), Options { cpu: cpu.clone(), rewrites, ..crate::options() })
         .map_err(text)
 }
 

@@ -20,3 +20,8 @@ mod rewrites;
 mod runner;
 mod sparsity;
 mod support;
+
+/// What the shared cases are compiled with. `nd4r-gpu` runs them with options of its own.
+fn options() -> nd4r_exec::Options {
+    nd4r_exec::Options::default()
+}

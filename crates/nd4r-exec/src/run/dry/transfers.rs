@@ -91,7 +91,14 @@ impl Dry<'_> {
         if let (Place::Known(constant), Side::Device) = (at.place, side) {
             remote.weights.insert(constant);
         }
-        let Some(range) = remote.residency.read(at, side, at.range.len()) else { return };
+        let whole = match at.place {
+            Place::Input(position) => {
+                self.state.store.slots[self.run.program.code.inputs[position]].at.range.len()
+            }
+            Place::Cell(cell) => self.cells[cell],
+            Place::Workspace | Place::Known(_) => 0,
+        };
+        let Some(range) = remote.residency.read(at, side, whole) else { return };
         let (transfers, to_device) = (&mut self.estimate.transfers, side == Side::Device);
         let known = transfers.iter().position(|it| it.node == **site && it.to_device == to_device);
         let position = known.unwrap_or_else(|| {
