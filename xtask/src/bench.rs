@@ -43,6 +43,7 @@ pub fn run(words: &[&str]) -> Result {
         ["choices", families @ ..] => command(build("choices")?).args(families).run(),
         ["costs"] => costs(),
         ["criterion", rest @ ..] => cargo("bench --package nd4r-benches --").args(rest).run(),
+        ["gpu", rest @ ..] => race_on_gpu(rest),
         ["race", rest @ ..] => race(rest),
         _ => suite(words),
     }
@@ -115,6 +116,12 @@ fn rten() -> Result<(&'static str, PathBuf)> {
     let folder = target().join("rten");
     cargo("build --release --manifest-path benches/peers/rten/Cargo.toml --target-dir").arg(&folder).run()?;
     Ok(("ND4R_RTEN", folder.join("release/rten-peer")))
+}
+
+fn race_on_gpu(words: &[&str]) -> Result {
+    let python = python()?;
+    cargo("build --release --package nd4r-cli --features gpu").run()?;
+    python.command("benches/peers/race_gpu.py").arg(binary("release", "nd4r")).args(words).run()
 }
 
 /// Calibrates into a folder of its own, and sets the predicted times beside the measured ones.

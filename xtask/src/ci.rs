@@ -1,5 +1,7 @@
 //! The checks that a change must pass.
 
+use std::env;
+
 use crate::{
     Result, bench, conformance,
     python::Python,
@@ -9,8 +11,14 @@ use crate::{
 
 type Part = fn() -> Result;
 
-const PARTS: [(&str, Part); 5] =
-    [("lint", lint), ("test", test), ("counts", counts), ("python", python), ("wheel", wheel::check)];
+const PARTS: [(&str, Part); 6] = [
+    ("lint", lint),
+    ("test", test),
+    ("gpu", gpu),
+    ("counts", counts),
+    ("python", python),
+    ("wheel", wheel::check),
+];
 
 pub fn run(chosen: &[&str]) -> Result {
     if let Some(unknown) = chosen.iter().find(|&&name| PARTS.iter().all(|part| part.0 != name)) {
@@ -26,6 +34,7 @@ fn lint() -> Result {
     cargo("fmt --check --manifest-path xtask/fuzz/Cargo.toml").run()?;
     cargo("fmt --check --manifest-path benches/peers/rten/Cargo.toml").run()?;
     cargo("clippy --locked --workspace --all-features --all-targets -- -D warnings").run()?;
+    cargo("clippy --locked --workspace --all-features --test gpu -- -D warnings").run()?;
     cargo("doc --locked --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings").run()?;
     tidy::run()
 }
@@ -36,6 +45,20 @@ fn test() -> Result {
     let example = |name| command(binary("debug/examples", name));
     ["custom_op", "heat", "nbody"].into_iter().try_for_each(|name| example(name).text().map(drop))?;
     example("detect").arg(target().join("detected.png")).run()
+}
+
+/// The tests that need an adapter. Without one they are skipped, except in CI.
+fn gpu() -> Result {
+    let tests = || cargo("test --workspace --all-features --test gpu");
+    tests().arg("--no-run").run()?;
+    if tests().args(["--", "--exact", "an_adapter_is_found"]).run().is_ok() {
+        return tests().run();
+    }
+    if env::var_os("CI").is_some() {
+        return Err("the GPU tests need an adapter, such as Debian's mesa-vulkan-drivers".into());
+    }
+    eprintln!("xtask: SKIPPED the GPU tests: no adapter can be opened");
+    Ok(())
 }
 
 /// The performance gate that needs no clock.

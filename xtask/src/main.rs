@@ -14,7 +14,7 @@ use std::process::ExitCode;
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
-  ci [PART]...               run the checks that CI runs, or some of lint, test, counts, python and wheel
+  ci [PART]...               run the checks that CI runs, or some of lint, test, gpu, counts, python and wheel
   conformance [--check]      run ONNX's node tests, and write or check docs/operators.md
   tidy                       check the edges between crates, and that each builds alone
   bench [FILTER]...          measure the suite, or its arrays, kernels, models, loops or sweeps
@@ -27,7 +27,8 @@ usage: cargo xtask COMMAND
   bench choices [FAMILY]...  compare the engine's choice of threads and kernels with each forced one
   bench criterion [FILTER]   run the suite's benchmarks under Criterion
   bench arrays --json        print the array rows' times; --table sets them beside the peers' in Markdown
-  bench race [CASE]...       race models and loops against ONNX Runtime, OpenVINO, ncnn and XLA";
+  bench race [CASE]...       race models and loops against ONNX Runtime, OpenVINO, ncnn and XLA
+  bench gpu [NETWORK]...     race networks on a GPU against PyTorch on CUDA";
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 

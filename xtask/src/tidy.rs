@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Each crate, and those directly beneath it. It may also use what those may.
-const LAYERS: [(&str, &[&str]); 14] = [
+const LAYERS: [(&str, &[&str]); 15] = [
     ("nd4r-indexing", &[]),
     ("nd4r-types", &[]),
     ("nd4r-memory", &[]),
@@ -24,7 +24,8 @@ const LAYERS: [(&str, &[&str]); 14] = [
     ("nd4r-graph", &["nd4r-array"]),
     ("nd4r-exec", &["nd4r-graph", "nd4r-perf"]),
     ("nd4r-onnx", &["nd4r-graph"]),
-    ("nd4r", &["nd4r-exec", "nd4r-io", "nd4r-onnx"]),
+    ("nd4r-gpu", &["nd4r-exec", "nd4r-io"]),
+    ("nd4r", &["nd4r-gpu", "nd4r-onnx"]),
     ("nd4r-cli", &["nd4r"]),
     ("nd4r-py", &["nd4r"]),
 ];
@@ -35,7 +36,7 @@ const ABSENT: [(&str, &[&str]); 5] = [
     ("nd4r-io --all-features", &["nd4r-kernels", "nd4r-ops"]),
     ("nd4r-array --no-default-features", &["nd4r-kernels", "nd4r-ops"]),
     ("nd4r --all-features", &["clap", "cc"]),
-    ("nd4r-cli", &["cc", "faer"]),
+    ("nd4r-cli", &["cc", "faer", "wgpu"]),
 ];
 
 pub fn run() -> Result {

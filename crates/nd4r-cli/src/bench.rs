@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::{
     Result, Status,
-    engine::{Engine, parse_seconds},
+    engine::{Engine, parse_seconds, place_of},
     inputs::Job,
 };
 
@@ -55,6 +55,10 @@ struct Figures {
     threads: usize,
     instruction_set: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device_peak_bytes: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<Profile>,
 }
 
@@ -91,6 +95,8 @@ impl Bench {
             workspace_bytes: runner.workspace_bytes(),
             threads: program.cpu().threads(),
             instruction_set: program.cpu().isa().name(),
+            device: program.device().map(ToString::to_string),
+            device_peak_bytes: program.device().map(|device| device.peak_bytes()),
             profile,
         };
         if self.json {
@@ -102,10 +108,13 @@ impl Bench {
         }
         let Figures { median_ms, min_ms, p90_ms, runs, first_result_ms, load_ms, .. } = figures;
         writeln!(out, "median        {median_ms:.3} ms (fastest {min_ms:.3}, 90% within {p90_ms:.3})")?;
-        writeln!(out, "runs          {runs} on {}", program.cpu())?;
+        writeln!(out, "runs          {runs} on {}", place_of(&program))?;
         writeln!(out, "first result  {first_result_ms:.1} ms ({load_ms:.1} to load)")?;
         let peak = figures.peak_rss_bytes.map_or("unknown".to_owned(), |peak| ByteCount(peak).to_string());
         writeln!(out, "peak memory   {peak} ({} of workspace)", ByteCount(figures.workspace_bytes))?;
+        if let Some(peak) = figures.device_peak_bytes {
+            writeln!(out, "on the device {}", ByteCount(peak))?;
+        }
         Ok(Status::Success)
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use clap::{Args, ValueEnum};
 use nd4r::{
-    Cpu, Options, RunOptions,
+    Cpu, Options, Program, RunOptions,
     memory::{Budget, ByteCount, budget},
 };
 
@@ -21,13 +21,13 @@ pub struct Engine {
     /// Threads to run on [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
-    /// The most memory for weights, values and files, such as 200MB or 1.5GiB [default: what is available]
+    /// The most memory for weights, values and files, on the host and a GPU together, such as 200MB or 1.5GiB [default: what is available]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
     /// Stop a run that takes longer than this
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
-    /// Where to run
+    /// Where to run. On a GPU, the steps that have no shader still run on the CPU
     #[arg(long, value_enum, default_value_t = Device::Cpu)]
     device: Device,
     /// Fail at the first node that produces NaN or infinity. Slower
@@ -47,9 +47,10 @@ enum Device {
 impl Engine {
     /// Applies the memory limit and this machine's profile, and gives the options to compile with.
     pub fn start(&self) -> Result<Options> {
-        if self.device == Device::Gpu {
-            return Err("this version of nd4r has no GPU back end; use --device cpu".into());
-        }
+        let device = match self.device {
+            Device::Cpu => None,
+            Device::Gpu => open_gpu()?.device,
+        };
         budget::set_limit(self.memory_limit);
         let cpu = self.threads.map_or_else(|| Ok(Cpu::shared().clone()), Cpu::new)?;
         if let Err(error) = nd4r::use_profile() {
@@ -60,6 +61,7 @@ impl Engine {
             rewrites: !self.no_rewrites,
             check_finite: self.check_finite,
             budget: Budget::process(),
+            device,
             ..Options::default()
         })
     }
@@ -82,6 +84,22 @@ impl Engine {
     pub fn run_options<'a>(&self) -> RunOptions<'a> {
         RunOptions { timeout: self.timeout, ..RunOptions::default() }
     }
+}
+
+#[cfg(feature = "gpu")]
+fn open_gpu() -> Result<Options> {
+    Ok(nd4r::Gpu::open()?.options())
+}
+
+#[cfg(not(feature = "gpu"))]
+fn open_gpu() -> Result<Options> {
+    Err("this nd4r was built with no GPU back end; install it with `--features gpu`, or use --device cpu"
+        .into())
+}
+
+/// Where a program runs.
+pub fn place_of(program: &Program) -> String {
+    program.device().map_or_else(|| program.cpu().to_string(), ToString::to_string)
 }
 
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {

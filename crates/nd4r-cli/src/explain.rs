@@ -1,5 +1,7 @@
 //! `nd4r explain`.
 
+mod placement;
+
 use std::{cmp::Reverse, io::Write};
 
 use clap::Args;
@@ -106,6 +108,14 @@ impl Explain {
         let shapes = self.shape.iter().map(|(name, shape)| (name, Given::from(&shape[..])));
         let estimate =
             program.estimate(read.iter().map(|(name, datum)| (name, datum.into())).chain(shapes))?;
+        if let Some(device) = program.device() {
+            let placement = placement::Placement::new(device.to_string(), &estimate);
+            match self.json {
+                true => writeln!(out, "{}", serde_json::to_string(&placement)?)?,
+                false => placement.print(out)?,
+            }
+            return Ok(Status::Success);
+        }
         let read_bytes =
             read.iter().flat_map(|(_, datum)| datum.arrays()).map(|array| array.bytes().len()).sum::<usize>();
         // This process has loaded and bound what `bench` would, and so it holds the same beside the tensors.

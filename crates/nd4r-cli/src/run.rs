@@ -13,7 +13,11 @@ use nd4r::{
 };
 
 use crate::{
-    Result, Status, classes, demo, engine::Engine, inputs::Job, inspect::statistics, observe::Observe,
+    Result, Status, classes, demo,
+    engine::{Engine, place_of},
+    inputs::Job,
+    inspect::statistics,
+    observe::Observe,
     outputs,
 };
 
@@ -76,9 +80,12 @@ impl Run {
         if let Some(profile) = profile {
             write!(out, "{profile}")?;
         }
-        writeln!(out, "time: {loading:.2?} to load, {running:.2?} to run on {}", program.cpu())?;
+        writeln!(out, "time: {loading:.2?} to load, {running:.2?} to run on {}", place_of(&program))?;
         if let Ok(peak) = peak_resident_bytes() {
             writeln!(out, "memory: {} at the peak", ByteCount(peak))?;
+        }
+        if let Some(device) = program.device() {
+            writeln!(out, "device memory: {} at the peak", ByteCount(device.peak_bytes()))?;
         }
         Ok(Status::Success)
     }

@@ -35,6 +35,8 @@ pub use nd4r_array::{self as array, Array, ArrayView, ArrayViewMut, DType, Scala
 pub use nd4r_exec::{
     self as exec, Carried, Options, Pool, Program, ProgramFile, RunOptions, Runner, calibrate::use_profile,
 };
+#[cfg(feature = "gpu")]
+pub use nd4r_gpu::{self as gpu, Gpu};
 #[cfg(feature = "exec")]
 pub use nd4r_graph::{self as graph, Builder, Dim, Value};
 pub use nd4r_indexing as indexing;
@@ -69,3 +71,7 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/costs.md")]
 #[doc = include_str!("../../../README.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "gpu", feature = "io", feature = "onnx"))]
+#[doc = include_str!("../../../docs/gpu.md")]
+struct GpuManual;

@@ -189,7 +189,8 @@ fn compiled_programs_agree_with_eager_evaluation() -> Test {
         ints(&[2, 0, -5, 1, 9, 4, -3, 8, 6], &[3, 3]),
         ints(&[1, -2], &[2]),
     ];
-    for seed in 0..400 {
+    // A device compiles shaders for most of them.
+    for seed in 0..if crate::options().device.is_some() { 50 } else { 400 } {
         let builder = Builder::new();
         let declare = |(kind, array): (usize, &Array)| {
             let dims =
