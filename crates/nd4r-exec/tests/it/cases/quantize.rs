@@ -112,6 +112,24 @@ fn integer_layers_equal_those_on_wide_integers() -> Result<()> {
     Ok(())
 }
 
+/// On AVX2 these are summed in 16 bits, in stretches that the taps and groups must not put out of step.
+#[test]
+fn convolutions_of_codes_near_their_zero_point_are_exact() -> Result<()> {
+    let (window, zero) = (Window::new(&[1, 1], &[1, 1]), Array::scalar(-20, DType::I8)?);
+    for (channels, groups, distance) in [(16, 2, 60), (48, 1, 50), (160, 1, 30), (125, 2, 7)] {
+        let x = noise(DType::U8, &[1, channels * groups, 3, 5]).less(200)?.if_else(distance, -distance)?;
+        let x = x.cast(DType::I8)?.try_add(&zero)?;
+        let w = noise(DType::U8, &[18, channels, 3, 3]).less(230)?.if_else(64, -9)?.cast(DType::I8)?;
+        let w_zero = noise(DType::I8, &[18, 1, 1, 1]);
+        let (wide, weights) = (one(centre(), &[&x, &zero])?, one(centre(), &[&w, &w_zero])?);
+        let expected = one(Conv { window: window.clone(), groups, ..Conv::default() }, &[&wide, &weights])?;
+        let layer = Layer::Conv { window: window.clone(), groups, bias: false };
+        let op = IntegerProduct { layer, scaled: false, epilogue: Epilogue::default(), packed: None };
+        check!([x, w, zero, w_zero] => apply(op.clone(), &[x, w, zero, w_zero]), expected);
+    }
+    Ok(())
+}
+
 #[test]
 fn products_of_decoded_bytes_are_rewritten() {
     let close = Tolerance::new(1e-5, 1e-3);
