@@ -66,6 +66,7 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/numpy.md")]
 #[doc = include_str!("../../../docs/graphs.md")]
 #[doc = include_str!("../../../docs/models.md")]
+#[doc = include_str!("../../../docs/transformers.md")]
 #[doc = include_str!("../../../docs/memory.md")]
 #[doc = include_str!("../../../docs/program-files.md")]
 #[doc = include_str!("../../../docs/costs.md")]

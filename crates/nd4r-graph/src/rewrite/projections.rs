@@ -4,10 +4,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use nd4r_array::math::concat;
+use nd4r_array::prelude::*;
 use nd4r_ops::{
-    contraction::{Attention, MatMul},
+    contraction::{Attention, Epilogue, MatMul},
     movement::{Parts, Split},
+    quantize::{IntegerProduct, Layer},
 };
 
 use super::Uses;
@@ -28,15 +29,13 @@ pub(super) fn merge(graph: &mut Graph) {
                 let before = |&at: &usize| producers.get(nodes[at].inputs.first()?).copied();
                 let mut path =
                     std::iter::successors(producers.get(value).copied(), before).take(FARTHEST + 1);
-                path.find(|&at| nodes[at].op::<MatMul>().is_some())
+                path.find(|&at| product(&nodes[at]).is_some())
             };
             let mut products: Vec<_> = attention.inputs[..3].iter().filter_map(source).collect();
             products.retain(|at| !merged.contains_key(at) && is_projection(graph, &uses, &nodes[*at]));
             // In cross-attention the queries have another input, so the last one sets the pattern.
             let Some(last) = products.last().map(|&at| &nodes[at]) else { continue };
-            products.retain(|&at| {
-                nodes[at].inputs[0] == last.inputs[0] && nodes[at].inputs.len() == last.inputs.len()
-            });
+            products.retain(|&at| share_left(&nodes[at], last));
             products.sort_unstable();
             products.dedup();
             let members: Vec<_> = products.iter().map(|&at| &nodes[at]).collect();
@@ -50,26 +49,60 @@ pub(super) fn merge(graph: &mut Graph) {
     });
 }
 
-/// Whether the node is a product with a matrix of weights and at most a bias, which nothing else uses.
+/// If the node is a matrix product: its epilogue, and the inputs that describe its left operand. Each other input
+/// describes the columns.
+fn product(node: &Node) -> Option<(&Epilogue, &'static [usize])> {
+    match node.op::<IntegerProduct>() {
+        Some(IntegerProduct { layer: Layer::MatMul, scaled, epilogue, .. }) => {
+            Some((epilogue, if *scaled { &[0, 2, 4] } else { &[0, 2] }))
+        }
+        _ => Some((&node.op::<MatMul>()?.epilogue, &[0])),
+    }
+}
+
+/// The inputs that describe the left operand, or those that do not.
+fn inputs(node: &Node, of_left: bool) -> impl Iterator<Item = usize> + use<> {
+    let left = product(node).map_or(&[][..], |it| it.1);
+    (0..node.inputs.len()).filter(move |input| left.contains(input) == of_left)
+}
+
+fn share_left(node: &Node, other: &Node) -> bool {
+    node.inputs.len() == other.inputs.len()
+        && inputs(node, true).eq(inputs(other, true))
+        && inputs(node, true).all(|input| node.inputs[input] == other.inputs[input])
+}
+
+/// Whether the node is a product with a matrix of weights that nothing else uses, and at most a bias.
 fn is_projection(graph: &Graph, uses: &Uses, node: &Node) -> bool {
-    let shape = |&value: &ValueId| graph.constant(value).filter(|_| uses.of(value) == 1).map(|it| it.shape());
-    let plain = node.op::<MatMul>().is_some_and(|op| op.epilogue.activation.is_none());
-    let Some(&[_, columns]) = shape(&node.inputs[1]) else { return false };
-    plain && node.inputs[2..].iter().all(|bias| shape(bias) == Some(&[columns]))
+    let shape = |input: usize| graph.constant(node.inputs[input]).map(|it| it.shape());
+    let (Some((epilogue, _)), Some(&[_, columns])) = (product(node), shape(1)) else { return false };
+    let biases = node.inputs.len() - epilogue.addends;
+    let fits = |input| shape(input).is_some_and(|shape| input < biases || shape == [columns]);
+    epilogue.activation.is_none() && uses.of(node.inputs[1]) == 1 && inputs(node, false).all(fits)
 }
 
 /// One product for all `members`, and then a view for each.
 fn widen(graph: &mut Graph, uses: &mut Uses, members: &[&Node]) -> Option<Vec<Node>> {
     let [first, _, ..] = *members else { return None };
-    let constants =
-        |input: usize| members.iter().filter_map(|it| graph.constant(it.inputs[input])).collect::<Vec<_>>();
-    let sizes: Vec<_> = constants(1).iter().map(|weights| weights.shape()[1] as i64).collect();
-    let joined =
-        (1..first.inputs.len()).map(|input| concat(constants(input), -1).ok()).collect::<Option<Vec<_>>>()?;
-    members.iter().flat_map(|member| &member.inputs[1..]).for_each(|&value| uses.release(graph, value));
+    let constant = |member: &Node, input: usize| graph.constant(member.inputs[input]);
+    let sizes: Vec<_> = members.iter().filter_map(|it| Some(constant(it, 1)?.shape()[1] as i64)).collect();
+    let join = |input: usize| {
+        // One scale or zero point may stand for all columns.
+        let part = |(member, &size): (&&Node, &i64)| match constant(member, input)? {
+            weights if input == 1 => Some(weights.clone()),
+            list => list.ravel().ok()?.broadcast_to([size]).ok(),
+        };
+        let parts = members.iter().zip(&sizes).map(part).collect::<Option<Vec<_>>>()?;
+        let alike = parts.iter().all(|part| part.dtype() == parts[0].dtype());
+        Some((input, alike.then(|| concat(&parts, -1))?.ok()?))
+    };
+    let joined = inputs(first, false).map(join).collect::<Option<Vec<_>>>()?;
     let output = graph.values.add(graph.type_of(first.outputs[0]));
     let mut product = Node { outputs: vec![output], ..first.clone() };
-    product.inputs.splice(1.., joined.into_iter().map(|array| graph.values.add_constant(array)));
+    for (input, array) in joined {
+        members.iter().for_each(|member| uses.release(graph, member.inputs[input]));
+        product.inputs[input] = graph.values.add_constant(array);
+    }
     let view = |(part, member): (usize, &&Node)| {
         let split =
             Split { axis: -1, parts: Parts::Sizes(nd4r_ops::Integers::Fixed(sizes[..].into())), part };

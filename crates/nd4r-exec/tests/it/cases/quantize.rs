@@ -2,7 +2,7 @@
 
 use nd4r_array::{Array, DType, Result, Tolerance, prelude::*};
 use nd4r_ops::{
-    contraction::Epilogue,
+    contraction::{Attention, Epilogue},
     elementwise::{Expr, Func},
     quantize::{
         BitCast, BlockMatMul, DequantizePacked, Digits, DynamicQuantize, Granularity, IntegerProduct, Layer,
@@ -140,6 +140,21 @@ fn products_of_decoded_bytes_are_rewritten() {
         let sums = one(centre(), &[&found[0], &found[2]])?.matmul(one(centre(), &[w, zero])?)?;
         sums.cast(DType::F32)?.try_mul(found[1].try_mul(scale)?)?.try_add(scale)?.try_add(x)?.tanh()
     }, ["DynamicQuantize", "IntegerMatMul+Add+Add+Tanh"], close);
+    let (k, v, zeros, small) = (
+        noise(DType::I8, &[9, 9]).flip(0).unwrap(),
+        noise(DType::I8, &[9, 5]),
+        noise(DType::I8, &[9]),
+        scales(&[]),
+    );
+    rewrites_to!([x, w, k, v, zero, zeros, scale, small] => {
+        let found = apply(DynamicQuantize, &[x])?;
+        let mut projected = Vec::new();
+        for (w, zero, scale) in [(w, zero, scale), (k, zeros, small), (v, zero, small)] {
+            let sums = one(centre(), &[&found[0], &found[2]])?.matmul(one(centre(), &[w, zero])?)?;
+            projected.push(sums.cast(DType::F32)?.try_mul(found[1].try_mul(scale)?)?);
+        }
+        apply(Attention::default(), &[&projected[0], &projected[1].transpose()?, &projected[2]])
+    }, ["DynamicQuantize", "IntegerMatMul", "Split", "Split", "Split", "Transpose", "Attention"], close);
     let (x, number, down) = (noise(DType::I8, &[13, 9]), scales(&[]), scales(&[9, 1]));
     rewrites_to!([x, w, zero, number, down] => {
         one(dequantize(), &[x, zero, number])?.matmul(one(dequantize(), &[w, zero, down])?.transpose()?)
