@@ -99,9 +99,9 @@ fn race(words: &[&str]) -> Result {
     let (python, cases) = (python()?, if cases.is_empty() { &NETWORKS[..] } else { &cases });
     write_loops(&python)?;
     fetch_networks(&python, cases)?;
-    cargo("build --release --package nd4r-cli").run()?;
+    cargo("build --release --package nd4r-cli --package nd4r-benches --bin nd4r --bin limits").run()?;
     let folders = cases.iter().map(|case| target().join("cases").join(case));
-    let tools = [rten()?, ("ND4R_LIMITS", build("limits")?)];
+    let tools = [rten()?, ("ND4R_LIMITS", binary("release", "limits"))];
     python
         .command("benches/peers/race.py")
         .envs(tools)
