@@ -17,7 +17,8 @@ use crate::{
 /// The filters, or 0 for one on each channel, and the side, the stride and the dilation of the window.
 type Layer = [usize; 4];
 
-const CHAINS: [&[Layer]; 3] = [
+const CHAINS: [&[Layer]; 4] = [
+    &[[12, 3, 1, 1], [12, 3, 1, 1], [12, 3, 1, 1], [8, 3, 1, 1]],
     &[[40, 1, 1, 1], [0, 3, 1, 1], [8, 1, 1, 1]],
     &[[40, 3, 1, 1], [0, 5, 2, 1], [160, 1, 1, 1], [0, 3, 2, 2]],
     &[[40, 1, 1, 1], [24, 1, 3, 1]],

@@ -83,10 +83,13 @@ impl Bands {
             let height = Axis { input: layer.reach(rows), output: rows, ..layer.height() };
             layer.plan(&self.cpu, height).scratch(activation)
         };
-        let buffers = (0..self.layers.len()).map(|layer| self.buffer_bytes(layer));
-        let each =
-            buffers.chain(self.layers.iter().map(own).max()).fold(size_of::<Held>(), usize::saturating_add);
+        let own = self.layers.iter().map(own).max().unwrap_or(0);
+        let each = own.saturating_add(self.buffers_bytes()).saturating_add(size_of::<Held>());
         self.cpu.scratch_for(each.min(isize::MAX as usize >> 11))
+    }
+
+    fn buffers_bytes(&self) -> usize {
+        (0..self.layers.len()).map(|layer| self.buffer_bytes(layer)).fold(0, usize::saturating_add)
     }
 
     /// The last layer writes straight to the output.
@@ -135,7 +138,7 @@ impl Bands {
         lend: Lender<'_>,
         mut out: &mut [u8],
         held: &mut Held,
-        mut scratch: &mut [u8],
+        scratch: &mut [u8],
     ) {
         // From the last layer back: the rows that are needed, and where those that are not yet held begin.
         let (mut spans, mut needed) = ([[0; 3]; Self::MOST_LAYERS], rows);
@@ -146,6 +149,8 @@ impl Bands {
             spans[number] = [needed.start, fresh, needed.end];
             needed = layer.cut(fresh..needed.end).0;
         }
+        // Later layers' buffers hold rows from the last band, so no layer's own scratch space may reach into them.
+        let (mut buffers, scratch) = scratch.split_at_mut(self.buffers_bytes());
         let first = self.layers[0].0.geometry;
         let row = first.axes[2].input * first.channels * size_of::<f32>();
         let mut input = &x[(image * first.axes[1].input + needed.start) * row..][..needed.len() * row];
@@ -153,7 +158,7 @@ impl Bands {
             let ([start, fresh, end], row) = (spans[number], layer.row_bytes());
             let buffer = match self.buffer_bytes(number) {
                 0 => std::mem::take(&mut out),
-                bytes => scratch.split_off_mut(..bytes).expect("the scratch has each buffer"),
+                bytes => buffers.split_off_mut(..bytes).expect("the scratch has each buffer"),
             };
             if fresh > start {
                 buffer.copy_within((start - held[number][0]) * row..(fresh - held[number][0]) * row, 0);

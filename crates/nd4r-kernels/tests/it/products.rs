@@ -356,6 +356,15 @@ fn winograd_is_right_and_keeps_infinities_in_their_windows() {
         check_conv(&x, volume, 16, 1, Some(Packing::Winograd4));
     }
 
+    // Forms that were chosen for one plane serve several.
+    let (planes, wide) = (axis(4, 1, 2, 1, [1, 0]), axis(13, 7, 2, 1, [3, 3]));
+    for (packing, channels, side) in
+        [(Packing::Winograd4Taps, 16, small.axes[1]), (Packing::WinogradStem, 3, wide)]
+    {
+        let volume = Geometry { batch: 2, channels, axes: [planes, side, side] };
+        check_conv(&input_for(DType::F32, &volume), volume, 16, 1, Some(packing));
+    }
+
     let (packing, layout) = (Packing::Winograd4, Layout::contiguous(&[32, 32, 3, 3]).unwrap());
     let mut weights = vec![1f32; layout.len()];
     weights[4000] = f32::INFINITY;

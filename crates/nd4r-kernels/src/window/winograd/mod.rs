@@ -77,7 +77,7 @@ impl Winograd {
             }
             _ => window(width) == (3, 1, 1) && fits(geometry.channels),
         };
-        let flat = depth == Axis::UNIT || packing == Packing::Winograd4;
+        let flat = depth.kernel == 1 || packing == Packing::Winograd4;
         flat && window(height) == window(width) && suits && fits(filters)
     }
 
