@@ -3,7 +3,7 @@
 use std::{fs, thread, time::Duration};
 
 use nd4r_array::{Array, ArrayView, DType, prelude::*};
-use nd4r_exec::{Error, Given, Options, Profile, Program, RunOptions};
+use nd4r_exec::{Carried, Error, Given, Options, Profile, Program, RunOptions};
 use nd4r_gpu::{CacheState, Gpu, GpuOptions};
 use nd4r_graph::{Builder, Dim, Graph, Result, Value};
 use nd4r_memory::Budget;
@@ -156,6 +156,18 @@ fn device_arrays_pass_between_runs_and_never_change() -> Test {
     }
     drop((runner, arrays));
     assert_eq!(gpu.usage().bytes, 0);
+    Ok(())
+}
+
+#[test]
+fn a_carried_cache_grows_through_the_host() -> Test {
+    let graph = graph_of(1, |_, x| Ok(concat([&x, &x.sum(0)?.expand_dims(0)?], 0)?));
+    let (mut runner, mut carried) = (Program::compile_with(graph, options())?.runner(), Carried::default());
+    carried.insert("x", "y", Array::from_slice(&[1f32], &[1])?);
+    for _ in 0..4 {
+        runner.run_carrying(&mut carried, [] as [(&str, &Array); 0], RunOptions::default())?;
+    }
+    assert_eq!(carried.get("x").unwrap().to_vec::<f32>()?, [1.0, 1.0, 2.0, 4.0, 8.0]);
     Ok(())
 }
 
