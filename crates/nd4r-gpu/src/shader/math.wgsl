@@ -128,13 +128,11 @@ fn error_function(x: f32) -> f32 {
 }
 
 fn exact_gelu(x: f32) -> f32 {
-    // There `erf + 1` cancels.
-    if x < -3.0 && is_bounded(x) {
-        let s = 1.0 / (x * x);
-        let tail = ((((-40.568356 * s + 19.719685) * s - 5.057896) * s + 1.1766932) * s - 0.39877087) * s + 0.39894202;
-        return -exponential(-0.5 * x * x) * tail;
-    }
-    return 0.5 * x * (error_function(x * 0.70710678) + 1.0);
+    let t = min(abs(x), 15.0);
+    let above = ((0.014746863 * t + 0.10977905) * t + 0.34494525) * t + 0.5;
+    let below = (((0.036975197 * t + 0.27482072) * t + 0.90666956) * t + 1.4877715) * t + 1.0;
+    let tail = above / below * exponential(-0.5 * t * t);
+    return x * select(1.0 - tail, tail, x < 0.0);
 }
 
 fn high_product(a: u32, b: u32) -> u32 {

@@ -5,6 +5,7 @@ use nd4r_exec::{Given, Program};
 use nd4r_graph::{Builder, Value};
 use nd4r_ops::{
     elementwise::{Expr, Func, Map},
+    reduction::Softmax,
     window::Window,
 };
 
@@ -156,6 +157,12 @@ fn long_runs_are_reduced_in_parts() {
         let x = &x[0];
         Ok(vec![x.sum(..)?, x.try_mul(x)?.mean(0)?, x.argmax(0)?, x.softmax(0)?, x.max(1)?])
     });
+}
+
+#[test]
+fn a_log_probability_near_zero_keeps_its_digits() {
+    let x = Array::from_slice(&[0f32, -18.0, -20.0, 3.0, 3.0, -1.0], &[2, 3]).unwrap();
+    against_cpu(&[&x], Tolerance::new(1e-5, 0.0), |x| apply(Softmax { axis: 1, log: true }, &[&x[0]]));
 }
 
 #[test]
