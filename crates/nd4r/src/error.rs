@@ -30,6 +30,14 @@ pub enum Error {
     #[cfg(feature = "onnx")]
     #[error(transparent)]
     Onnx(#[from] nd4r_onnx::Error),
+    /// From measuring, or from reading or writing the machine's profile.
+    #[cfg(feature = "exec")]
+    #[error(transparent)]
+    Perf(#[from] nd4r_perf::Error),
+    /// From asking for a number of threads that cannot be had.
+    #[cfg(feature = "ops")]
+    #[error(transparent)]
+    Threads(#[from] nd4r_ops::ThreadError),
 }
 
 /// Prints the message, since this is what `unwrap` and a failing `main` show.
