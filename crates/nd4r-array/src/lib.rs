@@ -42,7 +42,7 @@ pub use eager::{evaluate, evaluate_into};
 pub use error::{Error, Result};
 pub use index::{Coordinates, IndexArray, Source};
 pub use nd4r_indexing::{Index, Interval, IntoIndex, Layout, NDIndex, Shape, idx};
-pub use nd4r_types::{Complex32, Complex64, DType, Element, Scalar};
+pub use nd4r_types::{Complex32, Complex64, DType, Element, Scalar, bf16, f16};
 #[cfg(feature = "ops")]
 pub use random::{Philox, Seed};
 pub use sparse::Csr;

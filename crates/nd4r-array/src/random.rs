@@ -56,6 +56,14 @@ impl Philox {
 
     /// Like [`uniform`](Self::uniform), without the values that are within `gap` of zero once rounded to
     /// `dtype`. With a gap of `1e-3`, for example, even a `float16` array is safe to divide by.
+    ///
+    /// ```
+    /// use nd4r_array::{DType, Philox, prelude::*};
+    ///
+    /// let divisors = Philox::new(7).uniform_away_from_zero(-1.0, 1.0, 0.25, &[100], DType::F16)?;
+    /// assert!(divisors.abs()?.min(..)?.item::<f32>()? >= 0.25);
+    /// # Ok::<(), nd4r_array::Error>(())
+    /// ```
     pub fn uniform_away_from_zero(
         &mut self,
         low: f64,

@@ -4,6 +4,23 @@ use std::sync::Arc;
 
 /// What the executor keeps for a loop. [`RunOptions::on_cycle`](crate::RunOptions::on_cycle) sees it at the
 /// end of each cycle.
+///
+/// ```
+/// use nd4r_array::{Array, DType};
+/// use nd4r_exec::{FrameState, Program, RunOptions};
+///
+/// let builder = nd4r_graph::Builder::new();
+/// let x = builder.input("x", DType::F32, [2])?;
+/// let [y] = builder.repeat("double", 3, [x], |_, [x]| Ok([x * 2]))?;
+/// let mut runner = Program::compile(builder.finish([("y", y)])?)?.runner();
+///
+/// let mut seen = Vec::new();
+/// let mut watch = |frame: &FrameState| seen.push((frame.cycles(), frame.is_rewind_planned()));
+/// let options = RunOptions { on_cycle: Some(&mut watch), ..RunOptions::default() };
+/// runner.run_with([("x", &Array::from([1f32, 2.0]))], options)?;
+/// assert_eq!(seen, [(1, true), (2, true), (3, false)]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct FrameState {
     id: usize,

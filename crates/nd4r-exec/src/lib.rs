@@ -4,6 +4,8 @@
 //! share it. Each thread has a [`Runner`], which binds the steps to the shapes that it meets, lays their
 //! values out in one workspace, and keeps both for as long as the shapes hold.
 //!
+//! Its graphs come from `nd4r-graph` or `nd4r-onnx`, and its arrays from `nd4r-array`. The crate `nd4r` has them all.
+//!
 //! ```
 //! use nd4r_array::{Array, DType, prelude::*};
 //! use nd4r_exec::Program;

@@ -8,6 +8,21 @@ use serde::{Serialize, Serializer};
 /// Times and counts, summed over the runs that it was [passed to](crate::RunOptions::profile). They must
 /// all be runs of one program. It prints as a table, slowest step first, and
 /// serialises with its times in milliseconds.
+///
+/// ```
+/// use nd4r_array::{Array, DType, prelude::*};
+/// use nd4r_exec::{Profile, Program, RunOptions};
+///
+/// let builder = nd4r_graph::Builder::new();
+/// let x = builder.input("x", DType::F32, [100])?;
+/// let mut runner = Program::compile(builder.finish([("y", x.exp()?)])?)?.runner();
+///
+/// let mut profile = Profile::default();
+/// let options = RunOptions { profile: Some(&mut profile), ..RunOptions::default() };
+/// runner.run_with([("x", &Array::zeros(&[100], DType::F32)?)], options)?;
+/// assert_eq!((profile.steps[0].calls, profile.steps[0].output_bytes), (1, 400));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Profile {

@@ -29,6 +29,21 @@ pub(crate) struct Compiled {
 }
 
 /// How to compile.
+///
+/// ```
+/// use nd4r_array::{Array, DType, prelude::*};
+/// use nd4r_exec::{Options, Program};
+///
+/// let builder = nd4r_graph::Builder::new();
+/// let x = builder.input("x", DType::F32, [2])?;
+/// let y = builder.named("root", || x.sqrt())?;
+/// let options = Options { check_finite: true, ..Options::default() };
+/// let program = Program::compile_with(builder.finish([("y", y)])?, options)?;
+///
+/// let error = program.runner().run([("x", &Array::from([4f32, -1.0]))]).unwrap_err().to_string();
+/// assert!(error.contains("NaN") && error.contains("root"), "{error}");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Options {
     /// The threads and instruction set to run on. The default is [`Cpu::shared`].

@@ -83,6 +83,17 @@ impl Gpu {
     }
 
     /// A copy of `array` on the device.
+    ///
+    /// ```no_run
+    /// let gpu = nd4r_gpu::Gpu::open()?;
+    /// let mut on_device = gpu.upload(&nd4r_array::Array::from([1f32, 2.0]))?;
+    ///
+    /// let mut guard = on_device.map_mut()?;
+    /// guard.as_slice_mut::<f32>()?[0] = 5.0;
+    /// guard.unmap()?;
+    /// assert_eq!(on_device.map()?.as_slice::<f32>()?, [5.0, 2.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn upload(&self, array: &ArrayView<'_>) -> Result<DeviceArray> {
         DeviceArray::upload(Arc::new(self.clone()), array)
     }
@@ -112,6 +123,16 @@ impl Gpu {
 
     /// Writes the pipeline cache, if it has changed. That also happens, with no error reported, once the last clone
     /// of this, its programs and its arrays is dropped.
+    ///
+    /// ```no_run
+    /// use nd4r_gpu::{Gpu, GpuOptions};
+    ///
+    /// let gpu = Gpu::open_with(GpuOptions { cache_folder: Some("shaders".into()), ..GpuOptions::default() })?;
+    /// println!("the cache is {:?}", gpu.cache_state());
+    /// // Programs compile their shaders as they first run.
+    /// gpu.save_cache()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn save_cache(&self) -> Result<()> {
         self.0.cache.as_ref().map_or(Ok(()), |cache| cache.save())
     }

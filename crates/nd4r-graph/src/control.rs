@@ -45,6 +45,16 @@ pub enum Steady {
 
 impl Builder {
     /// Runs `then` if `condition` is true and `otherwise` if not. Both may use any value made before.
+    ///
+    /// ```
+    /// use nd4r_array::{DType, prelude::*};
+    ///
+    /// let builder = nd4r_graph::Builder::new();
+    /// let x = builder.input("x", DType::F32, [3])?;
+    /// let [y] = builder.branch(&x.sum(..)?.less(0)?, || Ok([x.abs()?]), || Ok([&x * 2]))?;
+    /// builder.finish([("y", y)])?;
+    /// # Ok::<(), nd4r_graph::Error>(())
+    /// ```
     pub fn branch<const N: usize>(
         &self,
         condition: &Value,
@@ -69,6 +79,16 @@ impl Builder {
     }
 
     /// Runs `body` for as long as `condition` holds of the carried values, which may be never.
+    ///
+    /// ```
+    /// use nd4r_array::{DType, prelude::*};
+    ///
+    /// let builder = nd4r_graph::Builder::new();
+    /// let x = builder.input("x", DType::F32, [3])?;
+    /// let [small] = builder.while_loop("halve", [x], |[x]| Ok(x.max(..)?.greater(1)?), |[x]| Ok([x * 0.5]))?;
+    /// builder.finish([("small", small)])?;
+    /// # Ok::<(), nd4r_graph::Error>(())
+    /// ```
     pub fn while_loop<const N: usize>(
         &self,
         name: &str,
@@ -86,6 +106,21 @@ impl Builder {
 
     /// Runs `body` once for each position along axis 0 of `sequences`. It gets the carried values and one row
     /// of each sequence, and gives the next carried values and one row of each stacked output.
+    ///
+    /// ```
+    /// use nd4r_array::{DType, prelude::*};
+    ///
+    /// let builder = nd4r_graph::Builder::new();
+    /// let steps = builder.input("steps", DType::F32, [20, 8])?;
+    /// let weights = builder.input("weights", DType::F32, [8, 8])?;
+    /// let first = builder.input("first", DType::F32, [8])?;
+    /// let ([last], [all]) = builder.scan("cell", [first], [steps], |[state], [step]| {
+    ///     let next = (state.matmul(&weights)? + step).tanh()?;
+    ///     Ok(([next.clone()], [next]))
+    /// })?;
+    /// builder.finish([("last", last), ("all", all)])?;
+    /// # Ok::<(), nd4r_graph::Error>(())
+    /// ```
     pub fn scan<const N: usize, const S: usize, const R: usize>(
         &self,
         name: &str,

@@ -3,15 +3,15 @@
 //! A graph's [`Value`]s have the math vocabulary of arrays, so a function written once can be traced.
 //! The [`Builder`] checks each node as it is added, and so a [`Graph`] is always well formed.
 //!
+//! The vocabulary is that of `nd4r-array`, and `nd4r-exec` runs the graph. The crate `nd4r` has them all.
+//!
 //! ```
-//! use nd4r_array::DType;
+//! use nd4r_array::{DType, prelude::*};
 //! use nd4r_graph::{Builder, Dim};
-//! use nd4r_ops::select::NonZero;
 //!
 //! let builder = Builder::new();
 //! let x = builder.input("x", DType::F32, [Dim::named("rows"), Dim::from(3)])?;
-//! let found = builder.apply(NonZero, &[&x])?;
-//! let graph = builder.finish([("found", found)])?;
+//! let graph = builder.finish([("centred", &x - x.mean(0)?)])?;
 //! assert_eq!(graph.inputs()[0].to_string(), "x: float32[rows, 3]");
 //! # Ok::<(), nd4r_graph::Error>(())
 //! ```

@@ -55,6 +55,16 @@ impl ListOp {
 
 impl Builder {
     /// A list of these tensors, which must be of type `dtype`.
+    ///
+    /// ```
+    /// use nd4r_array::DType;
+    ///
+    /// let builder = nd4r_graph::Builder::new();
+    /// let empty = builder.list(DType::I64, &[])?;
+    /// let [squares] = builder.repeat("fill", 5, [empty], |n, [list]| Ok([list.list_append(&(&n * &n))?]))?;
+    /// builder.finish([("squares", squares.list_stack(0)?)])?;
+    /// # Ok::<(), nd4r_graph::Error>(())
+    /// ```
     pub fn list(&self, dtype: DType, tensors: &[Value]) -> Result<Value> {
         tensors.iter().try_for_each(|tensor| tensor.expect(dtype.into(), "a list's element"))?;
         self.add_list_op(ListOp::Make, tensors, Type::list(dtype))

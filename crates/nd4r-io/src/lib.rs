@@ -7,7 +7,7 @@
 //! A load copies, so nothing depends on the file afterwards. A save replaces the file whole or not at all.
 //!
 //! ```
-//! use nd4r_array::Array;
+//! use nd4r_io::Array;
 //!
 //! # let folder = tempfile::tempdir()?;
 //! let path = folder.path().join("weights.npy");
@@ -40,5 +40,6 @@ pub use archive::{Archive, Description, decode, load, load_all};
 pub use elements::ByteOrder;
 pub use error::{Cause, Error, Result};
 pub use format::Format;
+pub use nd4r_array::{self as array, Array, ArrayView, DType};
 pub use replace::{Output, write_atomically};
 pub use save::{encode, save, save_all};

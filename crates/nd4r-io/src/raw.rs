@@ -1,14 +1,4 @@
 //! Weights without a header: elements in row-major order, whose shape and type the caller knows.
-//!
-//! ```
-//! use nd4r_io::{ByteOrder, raw};
-//! use nd4r_types::DType;
-//!
-//! let bytes = [1, 0, 2, 0];
-//! assert_eq!(raw::decode(&bytes, &[2], DType::I16, ByteOrder::Little)?.to_vec::<i16>()?, [1, 2]);
-//! assert!(raw::decode(&bytes, &[1], DType::I16, ByteOrder::Little).is_err());
-//! # Ok::<(), nd4r_io::Error>(())
-//! ```
 
 use std::{io::Write, path::Path};
 
@@ -30,6 +20,15 @@ pub fn load(path: impl AsRef<Path>, shape: &[usize], dtype: DType, order: ByteOr
 }
 
 /// Reads bytes that hold exactly an array of this shape and type. They need not be aligned.
+///
+/// ```
+/// use nd4r_io::{ByteOrder, DType, raw};
+///
+/// let bytes = [1, 0, 2, 0];
+/// assert_eq!(raw::decode(&bytes, &[2], DType::I16, ByteOrder::Little)?.to_vec::<i16>()?, [1, 2]);
+/// assert!(raw::decode(&bytes, &[1], DType::I16, ByteOrder::Little).is_err());
+/// # Ok::<(), nd4r_io::Error>(())
+/// ```
 pub fn decode(bytes: &[u8], shape: &[usize], dtype: DType, order: ByteOrder) -> Result<Array> {
     read(Input::borrowed(bytes), shape, Encoding(dtype, order))
 }

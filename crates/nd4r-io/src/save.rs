@@ -15,6 +15,14 @@ use crate::{
 
 /// Saves an array in the format that the extension names, by way of [`write_atomically`]. In a format with
 /// names it is called `arr_0`, as in NumPy.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("red.ppm");
+/// nd4r_io::save(&path, &nd4r_io::Array::from([[[255u8, 0, 0]]]))?;
+/// assert_eq!(std::fs::read(&path)?, b"P6\n1 1\n255\n\xff\0\0");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn save(path: impl AsRef<Path>, array: &ArrayView<'_>) -> Result<()> {
     save_all(path, &[("arr_0", array)])
 }

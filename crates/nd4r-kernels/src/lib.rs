@@ -2,6 +2,17 @@
 //!
 //! Each loop is written once, generic over the instruction set, and takes a [`Cpu`] that says which set
 //! and which threads to use. The thread count never changes a bit of a result.
+//!
+//! ```
+//! use nd4r_kernels::{Cpu, quantize};
+//!
+//! let mut codes = [0; 3];
+//! let (scale, zero_point) = quantize::dynamic(Cpu::shared(), &[0.0, 2.0, 510.0], &mut codes);
+//! assert_eq!((scale, zero_point, codes), (2.0, 0, [0, 1, 255]));
+//! ```
+//!
+//! Most loops serve many types. They take bytes, a `DType` of `nd4r-types` and a `Layout` of `nd4r-indexing`, as
+//! the example of [`gemm`] shows.
 #![allow(unsafe_code, reason = "inner loops and the thread team need raw pointers")]
 
 pub mod copy;

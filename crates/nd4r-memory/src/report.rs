@@ -116,6 +116,14 @@ fn print<T, Shown: fmt::Display>(
 
 /// The memory that this process could still take without swapping, within its cgroup's limit.
 /// Reclaimable file cache counts as available.
+///
+/// ```
+/// use nd4r_memory::{Budget, available_bytes};
+///
+/// let half = Budget::new(available_bytes()? / 2);
+/// assert!(half.limit() > 0);
+/// # Ok::<(), nd4r_memory::Error>(())
+/// ```
 pub fn available_bytes() -> Result<usize> {
     let unreadable = || Error::Unreadable("the available memory");
     let (mut system, pid) = survey(ProcessRefreshKind::nothing()).ok_or_else(unreadable)?;

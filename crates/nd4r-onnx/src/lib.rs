@@ -1,4 +1,4 @@
-//! Reads ONNX models into graphs. It needs no `protoc` and no build script.
+//! Reads ONNX models into graphs, which `nd4r-exec` runs. It needs no `protoc` and no build script.
 //!
 //! ```no_run
 //! use nd4r_onnx::Model;

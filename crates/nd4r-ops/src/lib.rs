@@ -5,7 +5,8 @@
 //! caller supplies. An eager call does them all; a compiled program keeps the steps.
 //!
 //! Ops never promote types and never allocate their outputs. The documentation of [`Op`] shows how to
-//! define one outside this crate.
+//! define one outside this crate, which also takes `nd4r-types`, `nd4r-indexing` and `serde`. `nd4r-array` runs
+//! ops on arrays.
 #![forbid(unsafe_code)]
 
 mod context;

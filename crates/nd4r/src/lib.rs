@@ -17,7 +17,7 @@
 //! # Ok::<(), nd4r::Error>(())
 //! ```
 //!
-//! Each module is a crate that can also be used alone.
+//! Each module but `example` and `prelude` is a crate that can also be used alone.
 #![forbid(unsafe_code)]
 
 #[cfg(all(feature = "exec", feature = "io"))]
@@ -64,6 +64,7 @@ pub mod prelude {
 #[cfg(all(doctest, feature = "io", feature = "onnx"))]
 #[doc = include_str!("../../../docs/arrays.md")]
 #[doc = include_str!("../../../docs/numpy.md")]
+#[doc = include_str!("../../../docs/pictures.md")]
 #[doc = include_str!("../../../docs/graphs.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/transformers.md")]

@@ -16,6 +16,7 @@ use crate::{ArrayView, DType, IndexArray, Result};
 /// let a = Array::from_vec(vec![5, 0, 7, 0], &[4])?;
 /// assert_eq!(a.index(idx![&a.flatnonzero()?])?.to_vec::<i32>()?, [5, 7]);
 /// assert_eq!(a.scatter(idx![[1, 1, 2]], 10, Combine::Add)?.to_vec::<i32>()?, [5, 20, 17, 0]);
+/// assert_eq!(a.segment_sum(Array::from([1, 0, 1, 0]), 2)?.to_vec::<i64>()?, [0, 12]);
 /// # Ok::<(), nd4r_array::Error>(())
 /// ```
 pub trait Selection: Movement {

@@ -1,16 +1,6 @@
 //! Measures what work costs on this machine, and keeps that in a profile.
 //!
 //! [`calibrate`] times single ops on synthetic data, and fits the rates of [`Costs`] to them. It sees no model.
-//!
-//! ```no_run
-//! use nd4r_exec::calibrate::{calibrate, profile_path, use_profile};
-//!
-//! if !use_profile()? {
-//!     calibrate(&Default::default(), |_| {})?.save(profile_path()?)?;
-//!     use_profile()?;
-//! }
-//! # Ok::<(), nd4r_perf::Error>(())
-//! ```
 
 mod definitions;
 mod dispatch;
@@ -72,6 +62,16 @@ const LEAST_SHARED_NANOS: f64 = 2_500.0;
 
 /// Measures this machine. The profile has a cost function for each class of kernel on one thread and on all,
 /// named like `layer/2`, and likewise for reading a buffer of a given size, as `memory/2`.
+///
+/// ```no_run
+/// use nd4r_exec::calibrate::{calibrate, profile_path, use_profile};
+///
+/// if !use_profile()? {
+///     calibrate(&Default::default(), |_| {})?.save(profile_path()?)?;
+///     use_profile()?;
+/// }
+/// # Ok::<(), nd4r_perf::Error>(())
+/// ```
 pub fn calibrate(how: &Calibration, mut progress: impl FnMut(Progress<'_>)) -> Result<Profile> {
     let (pool, threads) = (Pool::new(how.pool_bytes).map_err(failed)?, how.cpu.threads());
     let shared = Context::with_costs(how.cpu.clone(), Arc::new(Costs::forcing_threads_and_sparse()));

@@ -21,6 +21,18 @@ const ALIGNMENT: usize = 64;
 const GROWTH_DIGITS: usize = 21;
 
 /// What an NPY file says of its array.
+///
+/// ```
+/// use nd4r_io::{Array, npy::{self, Header, Order}};
+///
+/// let array = Array::from([[1u8, 2], [3, 4]]);
+/// let mut bytes = Vec::new();
+/// npy::write_with(&mut bytes, &array, &Header { order: Order::Fortran, ..Header::of(&array) })?;
+///
+/// let (header, start) = Header::parse(&bytes)?;
+/// assert_eq!((header.order, &bytes[start..]), (Order::Fortran, &[1, 3, 2, 4][..]));
+/// # Ok::<(), nd4r_io::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The type of the elements.

@@ -1,18 +1,4 @@
 //! NPY, NumPy's format for one array: versions 1 to 3, both byte orders, C and Fortran order.
-//!
-//! ```
-//! use nd4r_array::Array;
-//! use nd4r_io::npy;
-//! use nd4r_types::DType;
-//!
-//! let mut bytes = Vec::new();
-//! npy::write(&mut bytes, &Array::zeros(&[1, 32, 48, 3], DType::U8)?.view())?;
-//!
-//! let reader = npy::Reader::new(&bytes[..])?;
-//! assert_eq!(reader.header().type_string(), "|u1");
-//! assert_eq!(reader.nhwc_to_nchw()?.read_as(DType::F32)?.shape(), [1, 3, 32, 48]);
-//! # Ok::<(), nd4r_io::Error>(())
-//! ```
 
 mod append;
 mod header;
@@ -47,6 +33,18 @@ use crate::{
 };
 
 /// An NPY file whose header has been read, and whose elements have not.
+///
+/// ```
+/// use nd4r_io::{Array, DType, npy};
+///
+/// let mut bytes = Vec::new();
+/// npy::write(&mut bytes, &Array::zeros(&[1, 32, 48, 3], DType::U8)?.view())?;
+///
+/// let reader = npy::Reader::new(&bytes[..])?;
+/// assert_eq!(reader.header().type_string(), "|u1");
+/// assert_eq!(reader.nhwc_to_nchw()?.read_as(DType::F32)?.shape(), [1, 3, 32, 48]);
+/// # Ok::<(), nd4r_io::Error>(())
+/// ```
 pub struct Reader<'a> {
     source: Box<dyn Source + 'a>,
     path: Option<PathBuf>,
