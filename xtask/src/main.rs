@@ -4,6 +4,8 @@
 mod bench;
 mod ci;
 mod conformance;
+#[cfg(test)]
+mod manual;
 mod python;
 mod shell;
 mod tidy;
